@@ -9,9 +9,6 @@ import kernellab as kl
 from kernellab.paths import LABS, checkout
 from kernellab.runtime.kernel import Kernel, Source
 
-# Topics that have not been recorded on an H100 yet. The tests that need a recording must fail for these.
-UNRECORDED = ("autograd", "gpt2")
-
 # The quick subset is the first lab's marks, and every test file but these, by folder.
 SLOW = {
     "browser": "*",
@@ -40,8 +37,6 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if is_quick(item):
             item.add_marker(pytest.mark.quick)
-        if item.get_closest_marker("recorded") and item.callspec.params["topic"] in UNRECORDED:
-            item.add_marker(pytest.mark.xfail(reason="not recorded on an H100 yet", strict=True))
 
 
 def pytest_runtest_setup(item):

@@ -9,8 +9,10 @@ from matplotlib.figure import Figure
 
 import kernellab as kl
 from kernellab.course import catalog
+from kernellab.course.pictures.charts import ladder_chart, titles_of
 from kernellab.course.pictures.diagram import Diagram, tint
 from kernellab.course.pictures.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, RED, labelled_bars, new_figure
+from kernellab.course.results import Results
 from kernellab.models.gpt2 import Config
 from kernellab.ops import autograd
 from kernellab.runtime.kernel import Kernel, Source
@@ -152,6 +154,11 @@ def column_counts() -> Figure:
     )
 
 
+def column_ladder() -> Figure:
+    panels = {f"column_sums/8192x{cols}/f32": f"{cols:,} columns" for cols in (768, 3072)}
+    return ladder_chart(Results.of("autograd"), panels, titles_of([autograd.COLUMN_SUMS]) | {"kernellab": "Strips"})
+
+
 def bias_correction() -> Figure:
     axes = (figure := new_figure(2.7)).add_subplot(xscale="log", xlabel="Step", ylabel="Step size / rate", ylim=(0, 7))
     t = np.arange(1, 10_001)
@@ -210,3 +217,16 @@ def adam_counts() -> Figure:
             "Temporary arrays": [each.allocations for each in timelines],
         },
     )
+
+
+def adam_ladder() -> Figure:
+    titles = {
+        "kernellab/per_parameter": autograd.ADAM.title,
+        "kernellab/per_parameter+graph": "The same, as a graph",
+        "kernellab": "One launch for all",
+        "kernellab+graph": "The same, as a graph",
+        "torch/loop": "PyTorch, a parameter at a time",
+        "torch/foreach": "PyTorch, foreach",
+        "torch/fused": "PyTorch, fused",
+    }
+    return ladder_chart(Results.of("autograd"), {"adamw/gpt2/f32": ""}, titles)

@@ -1,14 +1,21 @@
 """The figures of "GPT-2"."""
 
+import math
+
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
+from kernellab.bench.works.gpt2 import BATCH, TOKENS
 from kernellab.course.pictures.diagram import Diagram, tint
 from kernellab.course.pictures.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, RED, labelled_bars, new_figure
 from kernellab.course.results import Results
+from kernellab.models.gpt2 import Config
+from kernellab.ops.matmul import H100_FLOAT32_TFLOPS
+from kernellab.ops.tensor_cores import H100_PEAK_TFLOPS
 
 _MONO = {"family": "monospace"}
+_BYTES_PER_MS = 3e9
 
 
 def _recorded(file: str) -> dict:
@@ -170,6 +177,11 @@ def fine_tuning() -> Figure:
     return _curves(record["losses"], list(map(int, record["held_out"])), list(record["held_out"].values()))
 
 
+def from_scratch() -> Figure:
+    record = _recorded("training")
+    return _curves(record["training"]["losses"], record["held_out"]["steps"], record["held_out"]["losses"])
+
+
 def temperatures() -> Figure:
     record, figure = _recorded("pretrained"), new_figure(2.9)
     names = [*(word.strip() for word in record["likeliest"]), "all the others"]
@@ -178,4 +190,62 @@ def temperatures() -> Figure:
         labelled_bars(axes, names, values, [f"{each:.1%}" for each in values], [*[BLUE] * len(shares), GREY])
         axes.set(xlim=(0, 1.25), xticks=[], title=f"Temperature {float(temperature):g}")
         axes.spines["bottom"].set_visible(False)
+    return figure
+
+
+def ladder() -> Figure:
+    results, figure = Results.of("gpt2"), new_figure(4.6)
+    panels = {
+        "f32": {"kernellab/lab": "The labs' kernels", "kernellab": "The top rungs", "torch/eager+graph": "PyTorch"},
+        "bf16": {
+            "kernellab/unfused": "The top rungs, from Python",
+            "kernellab/fused": "Fused, from Python",
+            "kernellab/unfused+graph": "The top rungs, as a graph",
+            "kernellab": "Fused, as a graph",
+            "torch/eager+graph": "PyTorch",
+            "torch/compile+graph": "torch.compile",
+        },
+    }
+    limits = {"f32": ("float32", H100_FLOAT32_TFLOPS), "bf16": ("bfloat16", H100_PEAK_TFLOPS)}
+    rows = figure.subplots(2, 2, sharex="col", sharey="row", width_ratios=(5, 2), height_ratios=(3, 6))
+    for (time_axes, memory_axes), (precision, titles) in zip(rows, panels.items(), strict=True):
+        work, names = f"gpt2_step/b{BATCH}t{TOKENS}/{precision}", list(titles.values())
+        colours = [GREEN if impl == "kernellab" else BLUE if "kernellab" in impl else GREY for impl in titles]
+        times, peaks = [results.ms(work, impl) for impl in titles], [results.mib(work, impl) / 1024 for impl in titles]
+        labelled_bars(time_axes, names, times, [f"{each:.3g}" for each in times], colours)
+        labelled_bars(memory_axes, names, peaks, [f"{each:.1f}" for each in peaks], colours)
+        title, tflops = limits[precision]
+        time_axes.axvline(results.record["works"][work]["flops"] / tflops / 1e9, color=INK, linestyle=(0, (4, 3)), lw=1)
+        time_axes.set_title(title)
+    time_axes.set(xscale="log", xlim=(3, 1100), xlabel="ms for a step, on a log scale")
+    time_axes.xaxis.set_major_formatter("{x:g}")
+    memory_axes.set(xlim=(0, 14), xlabel="GiB at the peak")
+    return figure
+
+
+def _predicted_ms() -> dict[str, float]:
+    """The chapter's estimate for each part of the step."""
+    c, tokens = Config(), BATCH * TOKENS
+    flops = {
+        "The blocks' products": 6 * tokens * 12 * c.layers * c.channels**2,
+        "The head's three products": 6 * tokens * c.vocabulary * c.channels,
+        "Attention": 6 * tokens * c.layers * TOKENS * c.channels,
+    }
+    passes = {"GELU, both ways": 20, "Layernorm and residuals": 16, "The biases' gradients": 5}
+    moved = {part: count * c.layers * 2 * tokens * c.channels for part, count in passes.items()}
+    moved |= {"Cross-entropy": 4 * tokens * c.vocabulary, "AdamW": 28 * sum(map(math.prod, c.shapes().values()))}
+    return {part: each / H100_PEAK_TFLOPS / 1e9 for part, each in flops.items()} | {
+        part: each / _BYTES_PER_MS for part, each in moved.items()
+    }
+
+
+def where_the_time_goes() -> Figure:
+    parts, predicted, figure = _recorded("profile")["parts"], _predicted_ms(), new_figure(3.4)
+    names, times = [each["part"] for each in parts], [each["ms"] for each in parts]
+    labels = [f"{each['ms']:.2f}, in {each['launches']} launch{'es' * (each['launches'] > 1)}" for each in parts]
+    axes = figure.add_subplot(xlim=(0, 1.35 * max(times)), xlabel="ms of a bfloat16 step")
+    labelled_bars(axes, names, times, labels, BLUE)
+    axes.containers[0].set_label("measured")
+    axes.barh(range(len(names)), [predicted.get(name, 0) for name in names], 0.26, color=ORANGE, label="predicted")
+    axes.legend(loc="lower right")
     return figure

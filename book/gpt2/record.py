@@ -40,7 +40,7 @@ PARTS = {  # every kernel of the step must be one of these, so none can be a lib
     "Layernorm and residuals": "norm_registers|residual_norm_backward|backward_registers|add_partials",
     "Cross-entropy": "loss_cluster|sum_packed",
     "The biases' gradients": "strip_sums",
-    "Embeddings and copies": "gather_rows|sum_rows_by_id|map_binary|Mem(cpy|set).*",
+    "Embeddings and copies": "gather_rows|sum_rows_by_id|map_binary|[Mm]em(cpy|set).*",
 }
 
 

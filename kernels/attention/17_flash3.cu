@@ -3,7 +3,7 @@
 #include "strip_softmax.cuh"
 #include "warpgroup_strip.cuh"
 
-constexpr int TILE = 128, CONSUMER_WARPS = 8;
+constexpr int TILE = 128, HALF = TILE / 2, CONSUMER_WARPS = 8;
 
 // A tile of queries, and how many tiles of keys it looks at.
 struct Job {
@@ -119,9 +119,22 @@ __global__ void __launch_bounds__(3 * WARPGROUP, 1)
     const auto begin_softmax = [&] {
         shared.keys.release(turn);
         const int query = job.top + 16 * warp, key = (job.steps - 1) * TILE;
-        if (key + TILE > n.visible(query, causal)) mask(scores, query, key, n, causal);
+        const bool needs_mask = key + TILE > n.visible(query, causal);
         softmax = {};
-        softmax.absorb(scores, scale);
+        if constexpr (D > 64) {
+            if (needs_mask) mask(scores, query, key, n, causal);
+            softmax.absorb(scores, scale);
+        } else {  // the exponentials weigh more, so it pays to skip a hidden half
+            auto& [left, right] = reinterpret_cast<Strip<HALF>(&)[2]>(scores);
+            if (key + HALF >= n.visible(job.top + 64 * group + 63, causal)) {
+                mask(left, query, key, n, causal);
+                softmax.absorb(left, scale);
+                for_each(right, [](float& x, int, int) { x = 0.0f; });
+            } else {
+                if (needs_mask) mask(right, query, key + HALF, n, causal);
+                softmax.absorb(scores, scale);
+            }
+        }
     };
     const auto send = [&](const Job& done, const StripSoftmax& its_softmax) {
         const int query = done.top + 16 * warp;

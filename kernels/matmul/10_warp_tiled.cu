@@ -2,6 +2,15 @@
 #include <cuda_fp16.h>
 #include "patch.cuh"
 #include "slab.cuh"
+#include "tile_order.cuh"
+
+// The compiler likes to delay a load until it is needed, but will not move one past a
+// barrier. So the next fetch begins as soon as its registers are free.
+template <typename Loader, typename Target>
+__device__ inline void refill(Loader& loader, Target& slab, bool more) {
+    loader.stash(slab);
+    loader.fetch_next(more);
+}
 
 // The top rung. A block's tile is cut into warps' tiles, and each of those into 4 x 8
 // lanes' patches, so that a warp reads little shared memory for its arithmetic. Both
@@ -20,9 +29,8 @@ __global__ void __launch_bounds__(TILE / ROWS * TILE / COLS, BLOCKS_PER_SM)
     // A batch may be the pieces of one long sum, of which the last is shorter.
     if (SPLIT && blockIdx.y == gridDim.y - 1) k = last_k;
 
-    const int tiles_across = (n + TILE - 1) / TILE;
-    const int top = blockIdx.x / tiles_across * TILE;
-    const int left = blockIdx.x % tiles_across * TILE;
+    const auto tile = tile_at<8>(blockIdx.x, ceil_div(m, TILE), ceil_div(n, TILE));
+    const int top = tile.row * TILE, left = tile.col * TILE;
     SlabLoader<T, TILE, DEPTH, THREADS, !TRANSPOSE_A, WIDTH> a_loader(
         a + blockIdx.y * stride_a, lda, top, m, k);
     SlabLoader<T, TILE, DEPTH, THREADS, TRANSPOSE_B, WIDTH> b_loader(
@@ -34,27 +42,26 @@ __global__ void __launch_bounds__(TILE / ROWS * TILE / COLS, BLOCKS_PER_SM)
         warp / (TILE / WARP_COLS) * WARP_ROWS + 4 * lane_row,
         warp % (TILE / WARP_COLS) * WARP_COLS + 4 * lane_col);
 
-    // The compiler likes to delay a load until it is needed, but will not move one
-    // past a barrier. So the next fetch begins before it.
-    int now = 0;
-    const auto hand_over = [&](bool more) {
-        a_loader.stash(a_slabs[now]);
-        b_loader.stash(b_slabs[now]);
-        a_loader.fetch_next(more);
-        b_loader.fetch_next(more);
-        __syncthreads();
-    };
-
     a_loader.fetch_first();
     b_loader.fetch_first();
-    hand_over(k > DEPTH);
+    refill(a_loader, a_slabs[0], k > DEPTH);
+    refill(b_loader, b_slabs[0], k > DEPTH);
+    __syncthreads();
+
+    // The refills come at different steps, so that each has arithmetic to hide it.
+    // A small tile has too little for that, and gives its loads all the time it can.
+    constexpr int B_STEP = TILE < 64 ? DEPTH : DEPTH * 7 / 16;
+    constexpr int A_STEP = TILE < 64 ? DEPTH : DEPTH * 12 / 16;
+    int now = 0;
     auto factors = patch.read(a_slabs[0][0], b_slabs[0][0]);
     for (int remaining = k; remaining > 0; remaining -= DEPTH) {
 #pragma unroll
         for (int j = 1; j <= DEPTH; ++j) {
+            if (j == A_STEP) refill(a_loader, a_slabs[now ^ 1], remaining > 2 * DEPTH);
+            if (j == B_STEP) refill(b_loader, b_slabs[now ^ 1], remaining > 2 * DEPTH);
             if (j == DEPTH) {
                 now ^= 1;
-                hand_over(remaining > 2 * DEPTH);
+                __syncthreads();
             }
             const auto next =
                 patch.read(a_slabs[now][j % DEPTH], b_slabs[now][j % DEPTH]);

@@ -23,7 +23,6 @@ def test_a_gpus_file_name(name, slug):
 
 
 @pytest.mark.parametrize("topic", catalog.topics())
-@pytest.mark.recorded
 def test_the_results_have_every_work_and_survive_saving(topic, tmp_path):
     results = Results.of(topic)
     for work in importlib.import_module(f"kernellab.bench.works.{topic}").works():
@@ -31,7 +30,8 @@ def test_the_results_have_every_work_and_survive_saving(topic, tmp_path):
             needed = set(work.impls)
         else:
             peers = ["torch/eager", "torch/compile+graph" if work.compiles_peer else "torch/eager+graph"]
-            needed = {*work.ours, "copy", *(peers if work.peer else [])}
+            needed = {*work.ours, *(peers if work.peer else [])}
+        needed |= {"copy"} if work.bytes else set()
         assert needed <= results.times(work.name).keys()
     runner.save(results, tmp_path / "saved.json")
     assert json.loads((tmp_path / "saved.json").read_text()) == results.record

@@ -10,7 +10,7 @@ import kernellab as kl
 from kernellab import cp
 from kernellab.ops.elementwise import gelu_reference, sigmoid_reference
 from kernellab.ops.rungs import course_kernel
-from kernellab.ops.softmax import plan, softmax_reference
+from kernellab.ops.softmax import cross_entropy_reference, plan, softmax_reference
 from kernellab.sim import Geometry
 
 DTYPES = [np.float32, np.float16, ml_dtypes.bfloat16]
@@ -184,3 +184,8 @@ def test_arrays_past_two_to_the_31_elements(cols):
         assert bool((function(x)[:, -2:] == expected).all())
     del x
     cp.get_default_memory_pool().free_all_blocks()
+
+
+def test_the_reference_loss_survives_a_huge_maximum():
+    losses, _ = cross_entropy_reference(np.full((1, 2), 1e30), np.array([0]), 1)
+    np.testing.assert_allclose(losses, np.log(2))

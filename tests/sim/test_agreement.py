@@ -75,7 +75,6 @@ def budgeted_launches():
     return list(nsight.launches("budgets"))
 
 
-@pytest.mark.recorded
 @pytest.mark.parametrize("topic", catalog.topics())
 def test_no_mark_rests_on_a_count_that_nsight_disputes(topic):
     recorded, launches = records.load("budgets"), [each for each in budgeted_launches() if each.name.startswith(topic)]

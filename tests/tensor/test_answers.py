@@ -125,6 +125,13 @@ def test_training_on_answers_gives_the_same_weights_and_all_the_credit(device, w
     assert not any(credit.open for credit in table)
 
 
+@pytest.mark.parametrize("passed", [[], ["autograd.column_sums"]])
+def test_the_table_names_the_exercise_that_would_take_this_input(passed):
+    with kl.using_answers({name: SOLVED[name] for name in passed}), kl.authors() as table:
+        kl.Tensor([[1.0, 2.0]], "cuda").sum()
+    assert [credit.open for credit in table if credit.operation == "sum_to"] == [("reduction.array",)]
+
+
 def test_the_table_says_whose_code_ran():
     x = kl.Tensor([1.0], "cuda", requires_grad=True)
     with kl.using_answers({"autograd.neg": SOLVED["autograd.neg"]}), kl.authors() as table:

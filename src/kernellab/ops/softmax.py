@@ -40,7 +40,8 @@ def softmax_backward_reference(dy: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def cross_entropy_reference(logits: np.ndarray, targets: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
     """Each row's loss, and the gradient of `scale` times their sum."""
-    losses = np.logaddexp.reduce(logits, -1) - logits[np.arange(len(logits)), targets]
+    shifted = logits - logits.max(-1, keepdims=True)  # or a huge maximum would round the loss away
+    losses = np.logaddexp.reduce(shifted, -1) - shifted[np.arange(len(logits)), targets]
     return losses, scale * (softmax_reference(logits) - (np.arange(logits.shape[-1]) == targets[:, None]))
 
 

@@ -17,6 +17,7 @@ class LabVersion:
 
     exercises: tuple[str, ...]
     kernel: Kernel
+    is_for: Callable[..., bool] | None = None  # where exercises share out an operation's inputs: whether these are its
 
 
 _kernels: dict[tuple[str, str], Kernel] = {}
@@ -44,11 +45,13 @@ def register(device: str, name: str, replace: bool = False) -> Callable[[Kernel]
     return keep
 
 
-def lab_version(device: str, name: str, *exercises: str) -> Callable[[Kernel], Kernel]:
+def lab_version(
+    device: str, name: str, *exercises: str, is_for: Callable[..., bool] | None = None
+) -> Callable[[Kernel], Kernel]:
     """A decorator for a LabVersion, which runs once any of its exercises has passed. The first to accept wins."""
 
     def keep(kernel: Kernel) -> Kernel:
-        _lab_versions.setdefault((device, name), []).append(LabVersion(exercises, kernel))
+        _lab_versions.setdefault((device, name), []).append(LabVersion(exercises, kernel, is_for))
         return kernel
 
     return keep
@@ -85,7 +88,8 @@ _filled, _learners_filled = cache(_fill), lru_cache(maxsize=1)(_fill)
 def _run_on(device: str, name: str, *arguments: Any, **options: Any) -> Any:
     global _calls
     _calls = number = _calls + 1
-    passed, versions = answers.in_use(), _lab_versions.get((device, name), ())
+    passed = answers.in_use()
+    versions = [each for each in _lab_versions.get((device, name), ()) if not each.is_for or each.is_for(*arguments)]
     for version in versions:
         yours = [each for each in version.exercises if each in passed]
         try:

@@ -87,7 +87,9 @@ class Optimizer:
             if parameter.grad is None:
                 self._skipped[i] += 1
                 continue
-            gradient = Tensor.wrap(parameter.grad.array).to(parameter.dtype).contiguous().array
+            gradient = parameter.grad.array
+            if gradient.dtype != parameter.dtype or not gradient.flags.c_contiguous:
+                gradient = Tensor.wrap(gradient).to(parameter.dtype).contiguous().array
             slots.append(
                 Slot(parameter.array, gradient, master.array, self._moments[i], self._decays[i], self._skipped[i])
             )

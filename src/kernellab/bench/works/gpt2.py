@@ -24,7 +24,7 @@ CHECKED_STEPS = 4  # the first runs launch by launch, and the rest as a graph
 _TOLERANCES = {"f32": 2e-4, "bf16": 1e-2}  # of each loss, which falls by about 1 over those steps
 _IMPLS = {
     "f32": ("kernellab/lab", "kernellab"),
-    "bf16": ("kernellab/unfused", "kernellab/fused", "kernellab"),
+    "bf16": ("kernellab/unfused", "kernellab/unfused+graph", "kernellab/fused", "kernellab"),
 }
 
 
@@ -65,7 +65,7 @@ def _unfused() -> Iterator[None]:
 
 def _step(impl: str, trainer: Trainer) -> None:
     code = lab_code() if impl == "kernellab/lab" else using_answers({})
-    with code, _unfused() if impl == "kernellab/unfused" else nullcontext():
+    with code, _unfused() if impl.startswith("kernellab/unfused") else nullcontext():
         trainer.step(*problem()[1:])
 
 

@@ -25,6 +25,9 @@ def _after(given: dict[str, Any], slip: str = "") -> dict[str, np.ndarray]:
     if slip == "corrected moments stored":
         m, v = m_hat, v_hat
     root = np.sqrt(v_hat + eps) if slip == "eps inside the root" else np.sqrt(v_hat) + eps
+    if slip == "decay after the update":
+        weight = weight - rate * m_hat / root
+        return {"m": m, "v": v, "weight": weight * (1 - rate * decay)}
     return {"m": m, "v": v, "weight": weight - rate * (m_hat / root + (slip != "decay forgotten") * decay * weight)}
 
 
@@ -65,11 +68,13 @@ def measured(rng: Rng, full: bool) -> Case:
 
 
 def _resembles(failure: Failure, model: Callable[[dict[str, Any]], dict[str, Any]]) -> bool:
-    """Whether the first wrong array is as `model` has it."""
+    """Whether the first wrong array is as `model` has it, and far nearer to that than to the right one."""
     if not (name := failure.output or failure.kind.partition("values of ")[2]):
         return False
     given = failure.case.inputs | {key: output.initial for key, output in failure.case.outputs.items()}
-    return np.allclose(failure.got if failure.output else failure.report[name], model(given)[name], 1e-3, 0)
+    got, modelled = failure.got if failure.output else failure.report[name], model(given)[name]
+    is_nearer = np.abs(got - modelled).max() < np.abs(got - _after(given)[name]).max() / 10
+    return bool(is_nearer) and np.allclose(got, modelled, 1e-3, 0)
 
 
 def _slip(name: str, advice: str) -> Mistake:
@@ -81,12 +86,6 @@ MISTAKES = (
         "one number indexed",
         lambda failure: any(f"reads {name}[" in failure.message for name in ("rate", "step")),
         "There is one rate and one step for all the elements. Read them as *rate and *step.",
-    ),
-    Mistake(
-        "not stored",
-        lambda failure: _resembles(failure, dict),
-        "That array is as it was. The next step needs the new weight and both new moments, in the arrays that it was "
-        "given. In Python, `m = ...` only gives the name to a new array, whereas `m[...] = ...` and `m += ...` write.",
     ),
     _slip(
         "no bias correction",
@@ -107,10 +106,20 @@ MISTAKES = (
         "eps inside the root",
         "eps is added after the square root. Inside it, an eps of 1e-8 would swamp any gradient below 1e-4.",
     ),
+    _slip(
+        "decay after the update",
+        "The decay is of the weight as it was before this step. Work out both terms from the old weight.",
+    ),
     _slip("decay forgotten", "This is the step with no weight decay."),
     _slip(
         "decay in the gradient",
         "The decay has gone into the moments, as it does in plain Adam. AdamW keeps it out, and shrinks the weight "
         "directly.",
+    ),
+    Mistake(  # last, since a step that is far too small looks like none
+        "not stored",
+        lambda failure: _resembles(failure, dict),
+        "That array is as it was. The next step needs the new weight and both new moments, in the arrays that it was "
+        "given. In Python, `m = ...` only gives the name to a new array, whereas `m[...] = ...` and `m += ...` write.",
     ),
 )

@@ -83,6 +83,8 @@ def _network(*layers: tuple[str, ...], bias: bool = True, eps: float = 1e-5) -> 
             net.conv(name, (2, 2, 1, 1), *inputs, bias=bias)
         elif name.startswith("norm"):
             net.batch_norm(name, 2, *inputs, eps=eps)
+        elif name == "prelu":
+            net.prelu(name, 2)
         else:
             net.add(name, name, *inputs)
     return net
@@ -95,12 +97,14 @@ def fold_model_cases(rng: Rng) -> Iterator[Case]:
         "no bias": ("a convolution with no bias", _network(*pair, bias=False)),
         "eps": ("a batch norm whose eps is 0.1", _network(*pair, eps=0.1)),
         "relu": ("a batch norm that follows a ReLU", _network(("conv",), ("relu",), ("norm",))),
+        "prelu": ("a batch norm that follows a PReLU", _network(("conv",), ("prelu",), ("norm",))),
         "first": ("a batch norm that comes first", _network(("norm",), ("conv",))),
         "branches": (
             "two branches, whose layers are listed in turn",
             _network(("conv1",), ("conv2", INPUT), ("norm1", "conv1"), ("norm2", "conv2"), ("add", "norm1", "norm2")),
         ),
         "shared": ("a convolution that a shortcut also reads", _network(*pair, ("add", "norm", "conv"))),
+        "shared first": ("a shortcut that is its addition's first input", _network(*pair, ("add", "conv", "norm"))),
         "names": (
             "a model with both a norm1 and a norm10",
             _network(("conv",), ("norm1",), ("relu",), ("norm10",)),
@@ -276,6 +280,11 @@ MODEL_FOLDING = (
         "Leave its tensors as they are.",
     ),
     Mistake(
+        "folded into another kind",
+        _fails_on("prelu"),
+        "This batch norm reads a layer that has a weight, but is no convolution. Test the layer's kind.",
+    ),
+    Mistake(
         "no layer before",
         _fails_on("first"),
         'This batch norm reads "input", which is not the name of any layer. Leave it as it is.',
@@ -287,7 +296,7 @@ MODEL_FOLDING = (
     ),
     Mistake(
         "shared result changed",
-        _fails_on("shared"),
+        lambda failure: failure.case.tag.startswith("shared"),
         "The addition reads the convolution's result too, and needs it as it was before the batch norm. Fold only "
         "where the batch norm is the convolution's one reader.",
     ),

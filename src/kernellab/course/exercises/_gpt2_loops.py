@@ -81,10 +81,12 @@ def _probabilities(logits: np.ndarray, temperature: float, top_k: int, slip: str
 def _picks(logits: np.ndarray, temperature: float, top_k: int, coins: Sequence[float], slip: str = "") -> list[int]:
     probabilities = _probabilities(logits, temperature, top_k, slip)
     order = np.argsort(-logits) if slip in ("sorted order", "rank for id") else np.arange(len(logits))
-    places = np.searchsorted(probabilities[order].cumsum(), coins, "right")
+    totals = probabilities[order].cumsum()
+    places = np.searchsorted(totals if slip else totals / totals[-1], coins, "right")
     return (places if slip == "rank for id" else np.append(order, len(order))[places]).tolist()
 
 
+_HIGHEST_COIN = 1 - 2**-53
 SAMPLE = (
     named("temperature multiplies", "Divide the logits by the temperature. A low one should sharpen the choice."),
     named(
@@ -103,6 +105,10 @@ SAMPLE = (
         "impossible token",
         "A token with no probability was picked. Its running total must be above the coin, not equal to it.",
     ),
+    named(
+        "totals fall short",
+        "Rounding has left the last running total no greater than the coin. Divide the totals by the last one.",
+    ),
     named("overflow", "exp has overflowed. Subtract the largest logit first, as in the softmax."),
     named("zero temperature", "A temperature of 0 cannot divide anything. Treat it apart, and take the largest logit."),
 )
@@ -114,6 +120,7 @@ def _judge_picks(logits: np.ndarray, temperature: float, top_k: int, coins: Sequ
         return None
     shares, signs = _probabilities(logits, temperature, top_k), {"zero temperature": not temperature}
     signs |= {"overflow": logits.max() > 700, "impossible token": list(coins) == [0]}
+    signs["totals fall short"] = list(coins) == [_HIGHEST_COIN]
     signs |= {slip.name: got == picks(slip.name) for slip in SAMPLE if slip.name not in signs}
     signs["not renormalised"] |= top_k < len(logits) and _falls_short(got, picks)
     rows = table(logits=logits, probabilities=shares, coins=np.array(coins), expected=picks(), got=got)
@@ -138,6 +145,7 @@ def sample_cases(rng: Rng) -> Iterator[Case]:
     yield case("a coin of 0, with top_k=2", logits, 1.0, 2, [0.0])
     yield case("4 logits, with temperature=0", logits, 0, 4, coins)
     yield case("logits near 1,000", logits + 1000, 1.0, 4, coins)
+    yield case("the highest coin", np.array([0.0, 2, 3, 1]), 1.0, 4, [_HIGHEST_COIN])  # these add up to just under 1
     for size, temperature, top_k in ((1, 1.0, 1), (33, 2.0, 1), (1009, 0.8, 40)):
         logits = 2 * rng.standard_normal(size)
         shares = _probabilities(logits, temperature, top_k)

@@ -1,5 +1,6 @@
 """The cases of the exercises on the network: its embedding, a block, and its two ends."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -137,7 +138,11 @@ def _block(p: Arrays, heads: int, slip: str = "") -> np.ndarray:
     attended = _attend(linear(branch, "attn.c_attn"), heads)
     branch, x = fork(x, attended if slip == "heads not mixed" else linear(attended, "attn.c_proj"), "ln_2")
     hidden = linear(branch, "mlp.c_fc")
-    update = linear(hidden if slip in ("no GELU", "GELU last") else gelu_reference(hidden), "mlp.c_proj")
+    if slip == "exact GELU":
+        hidden = 0.5 * hidden * (1 + np.vectorize(math.erf)(hidden / math.sqrt(2)))
+    elif slip not in ("no GELU", "GELU last"):
+        hidden = gelu_reference(hidden)
+    update = linear(hidden, "mlp.c_proj")
     update = gelu_reference(update) if slip in ("GELU last", "GELU last/as well") else update
     return x * (1 + (slip == "stream twice")) + update * (1 + (slip == "added twice"))
 
@@ -176,6 +181,9 @@ BLOCK = (
     named("one norm twice", "The MLP has a layernorm of its own, ln_2."),
     named(
         "no GELU", "With no GELU between them, the MLP's two layers are one linear layer. Pass gelu=True to the first."
+    ),
+    named(
+        "exact GELU", "This is the exact GELU, and GPT-2 was trained with the tanh form. Pass gelu=True to F.linear."
     ),
     named("no biases", "Each of the four linear layers has a bias."),
     named("added twice", "Return the MLP's update without adding it. The next block will add it to x."),

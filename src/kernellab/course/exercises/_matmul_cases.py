@@ -148,10 +148,10 @@ def _heads(rng: Rng, tokens: int, heads: int, width: int) -> Case:
 
 def batched_cases(rng: Rng) -> Iterator[Case]:
     tiny, *others = map(batch_of_one, transposed_cases(rng))
-    out = replace(tiny.outputs["out"], initial=np.full((2, 2), OLD_OUTPUT, np.float32))
-    label = f"{tiny.label}, with out holding {OLD_OUTPUT} beforehand"
-    yield replace(tiny, label=label, arguments={**tiny.arguments, "out": out})
-    yield replace(tiny, label=f"{tiny.label}, with out holding NaN beforehand", tag="garbage")
+    for old, tag in ((OLD_OUTPUT, tiny.tag), (np.inf, "garbage")):
+        out = replace(tiny.outputs["out"], initial=np.full((2, 2), old, np.float32))
+        label = f"{tiny.label}, with out holding {old} beforehand"
+        yield replace(tiny, label=label, arguments={**tiny.arguments, "out": out}, tag=tag)
     yield from others
     yield _views(rng, "the corners of wider arrays", "ld", (2, 2, 3), margin=1)
     yield _views(rng, "the corners of wider arrays, both transposed", "ld", (5, 3, 19), margin=1, form=(True, True))

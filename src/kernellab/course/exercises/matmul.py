@@ -31,7 +31,7 @@ def _tile_budget(side: int) -> Budget:
         "gives. If you have that, the loads are not coalesced: in each request, neighbouring lanes must load floats "
         "that are neighbours in memory."
     )
-    return Budget("global_load_sectors", int(1.5 * _MULTIPLY_ADDS * 2 / side / 8), advice)
+    return Budget("global_load_sectors", int(1.125 * _MULTIPLY_ADDS * 2 / side / 8), advice)
 
 
 _EITHER_LAYOUT = (
@@ -185,7 +185,7 @@ _VIEWS = (
     Mistake(
         "garbage read",
         _fails_on("garbage"),
-        "Unless accumulate is true, out may hold anything. Do not read it at all: even 0 × NaN is NaN.",
+        "Unless accumulate is true, out may hold anything. Do not read it at all: 0 × infinity is NaN.",
     ),
     Mistake(
         "leading dimension ignored",

@@ -37,6 +37,7 @@ def _provocations(rng: Rng, masked_cols: int) -> Iterator[tuple[str, str, np.nda
     yield "large", "a row of large scores", floats([[1001, 1002, 1003, 1004]])
     yield "negative", "a row of very negative scores", floats([[-1001, -1002, -1003, -1004]])
     yield "masked", "a row that begins with -inf", floats([[-np.inf, -np.inf, 0, 0]])
+    yield "lowest", "a row of scores near the lowest float", floats([[-2, -2, -1, -2]]) * 2.0**126
     yield "spread", "a row of scores far apart", floats([[-200, 300, 299, 0]])
     masked = normal(rng, 2, masked_cols)
     masked[0, :-10] = masked[1, 10:] = -np.inf
@@ -164,7 +165,13 @@ _NUMERICS = (
         "NaN from -inf",
         _fails_with_nan_on("masked"),
         "While the running maximum is still -inf, subtracting it gives -inf - -inf, which is NaN. Start the maximum "
-        "at a finite value, or skip the update until there is one.",
+        "at -FLT_MAX, or skip the update until there is a finite score.",
+    ),
+    Mistake(
+        "max started too high",
+        _fails_with_nan_on("lowest"),
+        "No score beats the value that your maximum starts at, so every exponential underflows. Masks do use scores "
+        "this low. Start at -FLT_MAX, which no finite score is below.",
     ),
     Mistake(
         "zeros on a wide row",

@@ -62,7 +62,9 @@ def answer(exercise_id: str) -> Kernel:
     return lab_kernel(exercise_id, *SOLUTIONS[exercise_id])
 
 
-def on_answers(name: str, *exercises: str, views: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def on_answers(
+    name: str, *exercises: str, views: bool = False, is_for: Callable[..., bool] | None = None
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Registers a lab version. It gets the exercises' kernels and then its arguments, if the arrays suit them."""
 
     def keep(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -72,7 +74,7 @@ def on_answers(name: str, *exercises: str, views: bool = False) -> Callable[[Cal
                 return NotImplemented
             return function(*map(answer, exercises), *(each if views else _dense(each) for each in arguments))
 
-        lab_version("cuda", name, *exercises)(guarded)
+        lab_version("cuda", name, *exercises, is_for=is_for)(guarded)
         return function
 
     return keep
@@ -152,18 +154,16 @@ def zeros(kernel: Kernel, shape: tuple[int, ...], dtype: np.dtype) -> Any:
     return repeat(kernel, constant(0, _FLOAT, "cuda"), shape) if dtype == _FLOAT else NotImplemented
 
 
-@on_answers("sum_to", "autograd.column_sums")
+@on_answers("sum_to", "autograd.column_sums", is_for=lambda _, shape: math.prod(shape) != 1)
 def column_sums(kernel: Kernel, x: Array, shape: tuple[int, ...]) -> Any:
-    if not _is_by_rows(x.shape, shape) or math.prod(shape) == 1:
+    if not _is_by_rows(x.shape, shape):
         return NotImplemented
     kernel.run(out := _empty(shape), x, x.size // out.size, out.size)
     return out
 
 
-@on_answers("sum_to", "reduction.array")
-def whole_sum(kernel: Kernel, x: Array, shape: tuple[int, ...]) -> Any:
-    if math.prod(shape) != 1:
-        return NotImplemented
+@on_answers("sum_to", "reduction.array", is_for=lambda _, shape: math.prod(shape) == 1)
+def whole_sum(kernel: Kernel, x: Array, shape: tuple[int, ...]) -> Array:
     kernel.run(total := _zeros(shape), x, x.size)
     return total
 
