@@ -1,6 +1,7 @@
 import pytest
 
 from kernellab.course import catalog, checking
+from kernellab.course.book.extension import measured
 from kernellab.course.pictures.ladder import measure
 from kernellab.course.results import Results, sources_hash
 from kernellab.errors import FormatError
@@ -40,6 +41,13 @@ def test_rates_and_the_fastest_peer():
     assert (results.speedup("w", "kernellab", "torch"), results.ms("w", "torch/eager")) == (1.5, 6)
     with pytest.raises(FormatError, match="No result for 'kernelab'"):
         results.ms("w", "kernelab")
+
+
+@pytest.mark.parametrize(("count", "shown"), [(100, "2,100 µs"), (2000, "110 µs"), (50_000, "4.2 µs")])
+def test_a_time_for_each_has_two_digits_and_no_exponent(monkeypatch, count, shown):
+    results = Results({"works": {"w": {}}, "rows": [{"work": "w", "impl": "kernellab", "ms": 211}]})
+    monkeypatch.setattr(Results, "of", lambda _: results)
+    assert measured(f"topic us_each w kernellab {count}") == shown
 
 
 def test_a_ladder_counts_right_answers_only(monkeypatch):

@@ -47,7 +47,8 @@ def measured(query: str) -> str:
         case ["us", work, impl]:
             return f"{_three_digits(1000 * results.ms(work, impl))} µs"
         case ["us_each", work, impl, count]:
-            return f"{1000 * results.ms(work, impl) / int(count):.2g} µs"
+            two_digits = float(f"{1000 * results.ms(work, impl) / int(count):.2g}")
+            return f"{two_digits:,g} µs"
         case ["gbps", work, impl]:
             return f"{_three_digits(results.gbps(work, impl))} GB/s"
         case ["tflops", work, impl]:
