@@ -132,6 +132,10 @@ def test_the_table_names_the_exercise_that_would_take_this_input(passed):
     assert [credit.open for credit in table if credit.operation == "sum_to"] == [("reduction.array",)]
 
 
+def test_a_shape_may_be_given_by_keyword():
+    assert kl.dispatch("sum_to", kl.Tensor([[1.0], [2.0]], "cuda"), shape=(1,)).tolist() == [3]
+
+
 def test_the_table_says_whose_code_ran():
     x = kl.Tensor([1.0], "cuda", requires_grad=True)
     with kl.using_answers({"autograd.neg": SOLVED["autograd.neg"]}), kl.authors() as table:

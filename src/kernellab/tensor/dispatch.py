@@ -88,8 +88,8 @@ _filled, _learners_filled = cache(_fill), lru_cache(maxsize=1)(_fill)
 def _run_on(device: str, name: str, *arguments: Any, **options: Any) -> Any:
     global _calls
     _calls = number = _calls + 1
-    passed = answers.in_use()
-    versions = [each for each in _lab_versions.get((device, name), ()) if not each.is_for or each.is_for(*arguments)]
+    passed, versions = answers.in_use(), _lab_versions.get((device, name), ())
+    versions = [each for each in versions if not each.is_for or each.is_for(*arguments, **options)]
     for version in versions:
         yours = [each for each in version.exercises if each in passed]
         try:
