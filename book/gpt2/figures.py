@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from kernellab.bench.works.gpt2 import BATCH, TOKENS
+from kernellab.bench.works.gpt2 import BATCH, TOKENS, flops_by_part
+from kernellab.course.pictures.charts import colour_of
 from kernellab.course.pictures.diagram import Diagram, tint
 from kernellab.course.pictures.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, RED, labelled_bars, new_figure
 from kernellab.course.results import Results
@@ -15,7 +16,7 @@ from kernellab.ops.matmul import H100_FLOAT32_TFLOPS
 from kernellab.ops.tensor_cores import H100_PEAK_TFLOPS
 
 _MONO = {"family": "monospace"}
-_BYTES_PER_MS = 3e9
+_BYTES_PER_MS = 3e9  # the copy rate that the chapters predict with
 
 
 def _recorded(file: str) -> dict:
@@ -210,7 +211,7 @@ def ladder() -> Figure:
     rows = figure.subplots(2, 2, sharex="col", sharey="row", width_ratios=(5, 2), height_ratios=(3, 6))
     for (time_axes, memory_axes), (precision, titles) in zip(rows, panels.items(), strict=True):
         work, names = f"gpt2_step/b{BATCH}t{TOKENS}/{precision}", list(titles.values())
-        colours = [GREEN if impl == "kernellab" else BLUE if "kernellab" in impl else GREY for impl in titles]
+        colours = [colour_of(impl) for impl in titles]
         times, peaks = [results.ms(work, impl) for impl in titles], [results.mib(work, impl) / 1024 for impl in titles]
         labelled_bars(time_axes, names, times, [f"{each:.3g}" for each in times], colours)
         labelled_bars(memory_axes, names, peaks, [f"{each:.1f}" for each in peaks], colours)
@@ -226,11 +227,8 @@ def ladder() -> Figure:
 def _predicted_ms() -> dict[str, float]:
     """The chapter's estimate for each part of the step."""
     c, tokens = Config(), BATCH * TOKENS
-    flops = {
-        "The blocks' products": 6 * tokens * 12 * c.layers * c.channels**2,
-        "The head's three products": 6 * tokens * c.vocabulary * c.channels,
-        "Attention": 6 * tokens * c.layers * TOKENS * c.channels,
-    }
+    blocks, head, attention = flops_by_part()
+    flops = {"The blocks' products": blocks, "The head's three products": head, "Attention": attention}
     passes = {"GELU, both ways": 20, "Layernorm and residuals": 16, "The biases' gradients": 5}
     moved = {part: count * c.layers * 2 * tokens * c.channels for part, count in passes.items()}
     moved |= {"Cross-entropy": 4 * tokens * c.vocabulary, "AdamW": 28 * sum(map(math.prod, c.shapes().values()))}

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from kernellab.bench.works.residency import BATCH, ELEMENTS, STEPS
+from kernellab.course.pictures.charts import colour_of
 from kernellab.course.pictures.diagram import Diagram, tint
 from kernellab.course.pictures.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, RED, labelled_bars, new_figure
 from kernellab.course.results import Results
@@ -143,7 +144,7 @@ def ladder() -> Figure:
     )
     for axes, (title, work, names, scale) in zip(figure.subplots(2, height_ratios=(7, 4)), panels, strict=True):
         times = [scale * results.times(work)[impl] for impl in names]
-        colours = [GREEN if impl == "kernellab" else BLUE if "kernellab" in impl else GREY for impl in names]
+        colours = [colour_of(impl) for impl in names]
         labels = [f"{each:,.0f}" if each >= 100 else f"{each:.3g}" for each in times]
         labelled_bars(axes, list(names.values()), times, labels, colours)
         axes.set(title=title, xlim=(0, 1.1 * max(times)))

@@ -38,11 +38,14 @@ def problem() -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
     return config.random_weights(), ids[:, :-1], ids[:, 1:]
 
 
+def flops_by_part() -> tuple[int, int, int]:
+    """A step's, in the blocks' products, the head's and causal attention. A weight costs six for each token."""
+    c, each = Config(), 6 * BATCH * TOKENS
+    return each * c.layers * 12 * c.channels**2, each * c.vocabulary * c.channels, each * c.layers * TOKENS * c.channels
+
+
 def step_flops() -> int:
-    """Six for each weight of a product and each token, and causal attention's."""
-    c = Config()
-    weights = c.layers * 12 * c.channels**2 + c.vocabulary * c.channels
-    return BATCH * TOKENS * (6 * weights + 6 * c.layers * TOKENS * c.channels)
+    return sum(flops_by_part())
 
 
 def make_trainer(precision: str, graph: bool = True) -> Trainer:

@@ -17,6 +17,11 @@ def titles_of(rungs: Sequence[Rung]) -> dict[str, str]:
     return {f"kernellab/{rung.name}": rung.title for rung in rungs}
 
 
+def colour_of(impl: str) -> str:
+    """Green for the public function, blue for our other versions, and grey for a peer."""
+    return GREEN if impl == "kernellab" else BLUE if impl.startswith("kernellab") else GREY
+
+
 def ladder_chart(
     results: Results, panels: Mapping[str, str], titles: Mapping[str, str], peak_tflops: float | None = None
 ) -> Figure:
@@ -32,7 +37,7 @@ def ladder_chart(
     all_axes = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     for axes, (work, impls) in zip(all_axes, shown.items(), strict=True):
         rates = [rate(work, impl) for impl in impls]
-        colours = [GREY if impl.startswith("torch") else GREEN if impl == "kernellab" else BLUE for impl in impls]
+        colours = [colour_of(impl) for impl in impls]
         labels = [f"{each:,.0f}" if each >= 10 else f"{each:.2g}" for each in rates]
         labelled_bars(axes, [names[impl] for impl in impls], rates, labels, colours)
         for label, each in zip(axes.texts, rates, strict=True):
