@@ -61,10 +61,13 @@ def variants(
     def eager(*arguments: torch.Tensor) -> torch.Tensor:
         return peer(torch, *arguments)
 
-    yield from direct_and_as_graph("torch/eager", eager, tensors)
+    ways: dict[str, Callable[..., torch.Tensor]] = {"torch/eager": eager}
     if compiled:
         torch.compiler.reset()
-        yield from direct_and_as_graph("torch/compile", torch.compile(eager, dynamic=False), tensors)
+        ways["torch/compile"] = torch.compile(eager, dynamic=False)
+    for name, function in ways.items():
+        function(*tensors)  # neither Inductor nor cuBLAS can set itself up while a graph is being captured
+        yield from direct_and_as_graph(name, function, tensors)
     torch.cuda.empty_cache()
 
 
@@ -80,7 +83,7 @@ def _as_graph(launch: Callable[[], Any], stream: Any = None) -> Callable[[], Any
     with torch.cuda.graph(graph, stream=stream):
         result = launch()
 
-    def replay() -> torch.Tensor:
+    def replay(_: Any = launch) -> torch.Tensor:  # the graph reads the tensors that `launch` holds
         graph.replay()
         return result
 

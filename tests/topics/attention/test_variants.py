@@ -66,13 +66,13 @@ def check(inputs, causal=False, mask=None, window=None, mask_gradient=True):
     dout, q, k, v = map(cp.asarray, inputs)
     options = {"mask": None if mask is None else cp.asarray(mask), "window": window}
     is_added = mask_gradient and mask is not None and mask.dtype != bool
-    with kl.ledger.recording() as entries:
+    with kl.ledger.timeline(estimates=False) as timeline:
         out, lse = kl.attention_forward(q, k, v, causal, **options)
         gradients = kl.attention_backward(dout, q, k, v, out, lse, causal, **options, mask_gradient=is_added)
     assert len(gradients) == 3 + is_added
     for got, expected in zip((out, *gradients), by_formula(*inputs, causal, mask, window), strict=False):
         assert_close(got, expected, q.dtype)
-    return [entry.detail.partition("<")[0] for entry in entries if entry.kind == "launch"]
+    return [entry.detail.partition("<")[0] for entry in timeline if entry.kind == "launch"]
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,7 @@ def install() -> None:
         )
     if knobs.runtime.interpret:
         raise SetupError("TRITON_INTERPRET is set, so Triton would compile nothing for the simulator. Unset it.")
+    knobs.compilation.store_binary_only = False  # launches read the PTX from Triton's cache
     os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")  # 3.9's default, of which it would otherwise warn
     for launchable in (triton.JITFunction, triton.runtime.Autotuner):
         launchable.run = _with_our_driver(launchable.run)

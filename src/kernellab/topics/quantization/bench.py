@@ -72,7 +72,7 @@ def _int4_peers(x: Array, q: QuantizedMatrix, codes: np.ndarray) -> Launches:
     def in_int4(torch: Any, x: Any) -> Any:
         return torch._weight_int4pack_mm(x, packed, GROUP, scales_and_zeros)
 
-    in_bfloat16 = peers.direct_and_as_graph("cublas", lambda x: x @ dense.T, [peers.as_tensor(x)])
+    in_bfloat16 = peers.prepared("cublas", lambda: partial(torch.matmul, peers.as_tensor(x), dense.T))
     return dict([*peers.variants(in_int4, [x], compiled=False), *in_bfloat16])
 
 
@@ -101,7 +101,7 @@ def _fp8_peers(x: Array, q: QuantizedMatrix, rounded: tuple[Array, Array] | None
     if rounded is None:
         return dict(peers.variants(round_and_multiply, [x]))
     tensors = [torch.from_dlpack(rounded[0]).view(torch.float8_e4m3fn), peers.as_tensor(rounded[1])[:, None]]
-    return dict(peers.direct_and_as_graph("torch/eager", multiply, tensors))
+    return dict(peers.prepared("torch/eager", lambda: partial(multiply, *tensors)))
 
 
 def fp8_matmuls(m: int, n: int, k: int, rounds_x: bool) -> Iterator[Contender]:
