@@ -22,7 +22,9 @@ using StagingBoxes = SwizzledTile<T, 16, PANEL>[2];
 // accumulators. The map's boxes must be 16 by PANEL. Every lane makes every call.
 template <typename T, int COLS>
 class DeferredStore {
-    static constexpr int PANELS = COLS / PANEL;
+    // If COLS is not a whole number of panels, the last overlaps the one before.
+    static constexpr int PANELS = (COLS + PANEL - 1) / PANEL;
+    static constexpr int OVERLAP = PANELS * PANEL - COLS;
     const TensorMap& map;
     StagingBoxes<T>& boxes;
     unsigned pairs[COLS / 4];
@@ -51,10 +53,12 @@ class DeferredStore {
         tma_wait_for_stores<1>();
         __syncwarp();
 #pragma unroll
-        for (int i = 0; i < COLS / 16; ++i) {  // a register's index must be a constant
+        for (int i = 0; i < 4 * PANELS; ++i) {  // a register's index must be a constant
             if (i / 4 != next_panel) continue;
-            stmatrix(box.at(lane % 16, i % 4 * 16 + lane / 16 * 8), pairs + 4 * i);
+            const int col = 16 * i - (i / 4 == PANELS - 1 ? OVERLAP : 0);
+            stmatrix(box.at(lane % 16, i % 4 * 16 + lane / 16 * 8), pairs + col / 4);
         }
+        if (OVERLAP && next_panel == PANELS - 1) coord.col -= OVERLAP;
         fence_async_path();
         __syncwarp();
         if (elect_one()) tma_store(map, coord, &box);

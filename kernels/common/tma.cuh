@@ -18,6 +18,12 @@ struct Coord {
     int row, col, matrix = 0, stack = 0;
 };
 
+// Where a GEMM's operand has row `index` of a, or column `index` of b, and term `k`.
+template <bool K_MAJOR>
+__device__ inline Coord coord_of(int index, int k, int matrix) {
+    return K_MAJOR ? Coord{index, k, matrix} : Coord{k, index, matrix};
+}
+
 // True in one lane of the warp, always the same one. Unlike a test of threadIdx, it
 // tells the compiler that the lane is alone, which TMA's instructions need.
 __device__ inline bool elect_one() {

@@ -35,16 +35,24 @@ __device__ inline Descriptor<T, K_MAJOR> describe(
 #define NAMES_60 NAMES_30 NAMES_10(3) NAMES_10(4) NAMES_10(5)
 #define NAMES_90 NAMES_60 NAMES_10(6) NAMES_10(7) NAMES_10(8)
 #define NAMES_120 NAMES_90 NAMES_10(9) NAMES_10(10) NAMES_10(11)
+#define NAMES_N8 "{%0,%1,%2,%3},"
+#define NAMES_N16 "{%0,%1,%2,%3,%4,%5,%6,%7},"
+#define NAMES_N32 "{" NAMES_10() "%10,%11,%12,%13,%14,%15},"
 #define NAMES_N64 "{" NAMES_30 "%30,%31},"
 #define NAMES_N128 "{" NAMES_60 "%60,%61,%62,%63},"
 #define NAMES_N192 "{" NAMES_90 "%90,%91,%92,%93,%94,%95},"
+#define NAMES_N224 "{" NAMES_90 NAMES_10(9) NAMES_10(10) "%110,%111},"
 #define NAMES_N256 "{" NAMES_120 "%120,%121,%122,%123,%124,%125,%126,%127},"
 #define SUMS_4(j) "+f"(sums[j][0]), "+f"(sums[j][1]), "+f"(sums[j][2]), "+f"(sums[j][3])
 #define SUMS_16(j) SUMS_4(j), SUMS_4(j + 1), SUMS_4(j + 2), SUMS_4(j + 3)
-#define SUMS_N64 SUMS_16(0), SUMS_16(4)
+#define SUMS_N8 SUMS_4(0)
+#define SUMS_N16 SUMS_N8, SUMS_4(1)
+#define SUMS_N32 SUMS_16(0)
+#define SUMS_N64 SUMS_N32, SUMS_16(4)
 #define SUMS_N128 SUMS_N64, SUMS_16(8), SUMS_16(12)
 #define SUMS_N192 SUMS_N128, SUMS_16(16), SUMS_16(20)
-#define SUMS_N256 SUMS_N192, SUMS_16(24), SUMS_16(28)
+#define SUMS_N224 SUMS_N192, SUMS_16(24)
+#define SUMS_N256 SUMS_N224, SUMS_16(28)
 #define WGMMA_OF(TYPE, N, ADD, REST, ...)                                              \
     asm volatile("{ .reg .pred add; setp.ne.b32 add, " ADD ", 0;"                      \
                  "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." TYPE "." TYPE " "   \
@@ -58,11 +66,17 @@ __device__ inline Descriptor<T, K_MAJOR> describe(
 template <int ACROSS, typename T, bool A_K_MAJOR, bool B_K_MAJOR>
 __device__ inline void wgmma(float (&sums)[ACROSS][4], Descriptor<T, A_K_MAJOR> a,
                              Descriptor<T, B_K_MAJOR> b, bool add = true) {
-    static_assert(ACROSS % 8 == 0 && ACROSS <= 32, "N is 64, 128, 192 or 256");
+    static_assert(
+        ACROSS <= 2 || ACROSS == 4 || ACROSS == 28 || (ACROSS % 8 == 0 && ACROSS <= 32),
+        "N is 8, 16, 32, 64, 128, 192, 224 or 256");
 #define INPUTS "l"(a.bits), "l"(b.bits), "n"(int(!A_K_MAJOR)), "n"(int(!B_K_MAJOR))
+    WGMMA(8, "%4", "%5, %6, add, 1, 1, %7, %8", INPUTS);
+    WGMMA(16, "%8", "%9, %10, add, 1, 1, %11, %12", INPUTS);
+    WGMMA(32, "%16", "%17, %18, add, 1, 1, %19, %20", INPUTS);
     WGMMA(64, "%32", "%33, %34, add, 1, 1, %35, %36", INPUTS);
     WGMMA(128, "%64", "%65, %66, add, 1, 1, %67, %68", INPUTS);
     WGMMA(192, "%96", "%97, %98, add, 1, 1, %99, %100", INPUTS);
+    WGMMA(224, "%112", "%113, %114, add, 1, 1, %115, %116", INPUTS);
     WGMMA(256, "%128", "%129, %130, add, 1, 1, %131, %132", INPUTS);
 #undef INPUTS
 }

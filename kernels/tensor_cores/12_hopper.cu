@@ -33,11 +33,6 @@ struct TileScheduler {
     }
 };
 
-template <bool K_MAJOR>
-__device__ inline Coord coord_of(int index, int k, int matrix) {
-    return K_MAJOR ? Coord{index, k, matrix} : Coord{k, index, matrix};
-}
-
 // With BY_TMA the results leave through out_map, and otherwise straight from the
 // registers. Out is float where a result is only a slice of the sum, and T otherwise.
 template <typename T, typename Out, bool TRANSPOSE_A, bool TRANSPOSE_B, int EPILOGUE,
@@ -50,7 +45,7 @@ __global__ void __cluster_dims__(BLOCKS) __launch_bounds__(3 * WARPGROUP, 1)
                   bool b_is_batched, size_t ldc, size_t stride_out) {
     struct Stage {
         OperandTile<T, TILE_M, !TRANSPOSE_A> a;
-        OperandTile<T, TILE_N, TRANSPOSE_B> b;
+        OperandTile<T, (TILE_N + 63) / 64 * 64, TRANSPOSE_B> b;  // in whole boxes
     };
     struct SharedStorage {
         Ring<Stage, STAGES, BLOCKS> ring;
@@ -64,6 +59,7 @@ __global__ void __cluster_dims__(BLOCKS) __launch_bounds__(3 * WARPGROUP, 1)
     if (warp == CONSUMER_WARPS && elect_one()) {
         prefetch_map(a);
         prefetch_map(b);
+        if constexpr (BY_TMA) prefetch_map(out_map);
     }
     const TileScheduler<TILE_N, BLOCKS> scheduler(m, n, k, batch, slices);
     const int first_tile = blockIdx.x / BLOCKS, clusters = gridDim.x / BLOCKS;

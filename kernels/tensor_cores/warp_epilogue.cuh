@@ -6,12 +6,13 @@
 
 template <typename T, int COLS, int EPILOGUE>
 class WarpEpilogue {
+    static constexpr int PANELS = (COLS + 63) / 64;
     using Pair = Neighbours<T, 2>;
     const int lane = threadIdx.x % 32;
     const T* old;
     size_t ld;
-    int rows, cols;          // that exist, counting from the warp's first element
-    Pair biases[COLS / 64];  // a lane keeps two of every 64
+    int rows, cols;       // that exist, counting from the warp's first element
+    Pair biases[PANELS];  // a lane keeps two of every 64
 
    public:
     // Make it before the main loop.
@@ -19,7 +20,7 @@ class WarpEpilogue {
                             int row, int col)
         : old(out + row * ld + col), ld(ld), rows(m - row), cols(n - col) {
 #pragma unroll
-        for (int i = 0; i < COLS / 64; ++i) {
+        for (int i = 0; i < PANELS; ++i) {
             if constexpr (EPILOGUE & ADD_BIAS) {
                 const int mine = min(col + 64 * i + 2 * lane, n - 2);
                 biases[i] = {bias[mine], bias[mine + 1]};

@@ -9,6 +9,7 @@ from kernellab.runtime.device import array_module, device
 
 _FLUSH_BYTES = 512 * 2**20  # many times any L2 cache
 _FASTEST_FLUSH_SECONDS = 100e-6
+_LONG_CALL_MS = 2000
 
 
 def require_gpu() -> None:
@@ -26,12 +27,15 @@ def median_ms(launch: Callable[[], object], budget_ms: float = 150, most_repeats
 
 
 def median_wall_ms(call: Callable[[], object], budget_ms: float = 60) -> float:
-    """By the host's clock, from an idle device until it is idle again. The caller has warmed it up."""
+    """By the host's clock, from an idle device until it is idle again. The caller has warmed it up.
+
+    A call that takes seconds averages out its own noise, and is timed once.
+    """
     require_gpu()
     gpu = array_module().cuda.Device()
     gpu.synchronize()
     times: list[float] = []
-    while len(times) < 3 or (sum(times) < budget_ms and len(times) < 300):
+    while sum(times) < (_LONG_CALL_MS if len(times) < 3 else budget_ms) and len(times) < 300:
         began = time.perf_counter()
         call()
         gpu.synchronize()

@@ -13,7 +13,7 @@ from kernellab import cp
 from kernellab.ops import tensor_cores
 from kernellab.ops.operands import DTYPES
 from kernellab.ops.product import Product
-from kernellab.ops.tensor_cores import hopper
+from kernellab.ops.tensor_cores import hopper, matrices, one_tile, planning
 from kernellab.ops.tensor_cores.hopper import Plan
 from kernellab.runtime.tensor_map import panel_map
 
@@ -115,7 +115,9 @@ def test_multiply_on_random_awkward_shapes(rng, case):
 
 @on_hopper
 @pytest.mark.parametrize("case", range(4))
-@pytest.mark.parametrize("plan", [Plan(256, 1, 2), Plan(192, 1, 2), Plan(128), Plan(64), Plan(192, 3, 2)], ids=str)
+@pytest.mark.parametrize(
+    "plan", [Plan(256, 1, 2), Plan(224, 1, 2), Plan(192, 1, 2), Plan(128), Plan(64), Plan(192, 3, 2)], ids=str
+)
 def test_every_plan_on_ragged_shapes(rng, plan, case):
     options = {"dtype": (F16, BF16)[case % 2], "layout": LAYOUTS[case], **EPILOGUES[(case + plan.tile_n // 64) % 4]}
     if not ON_GPU and case != (plan.tile_n // 64 + plan.slices) % 4:
@@ -126,11 +128,42 @@ def test_every_plan_on_ragged_shapes(rng, plan, case):
 
 
 @on_hopper
+@pytest.mark.parametrize("case", range(4))
+def test_the_last_panel_of_a_tile_may_overlap_the_one_before(rng, case):
+    verify(lambda product: hopper.run(product, Plan(224)), rng, (20, 456, 72), **EPILOGUES[case])
+
+
+@on_hopper
+@pytest.mark.parametrize(
+    ("case", "sizes"),
+    list(enumerate([(64, 64, 8), (64, 128, 1, 2), (128, 64, 3), (128, 128), (192, 128, 4), (192, 192, 2), (128, 256)])),
+    ids=str,
+)
+def test_blocks_of_one_tile_on_ragged_shapes(rng, case, sizes):
+    def launch(product):
+        one_tile.run(product, one_tile.Plan(*sizes))
+
+    options = {"dtype": (F16, BF16)[case % 2], "layout": LAYOUTS[case % 4], **EPILOGUES[(case + case // 4) % 4]}
+    verify(launch, rng, (391, 520, 2777) if ON_GPU else (sizes[0] + 7, 136, 713), counts=(1, 2), **options)
+    verify(launch, rng, (70, 13, 65), counts=(2, 1), aligned=(True, False), **options)
+
+
+@on_hopper
+@pytest.mark.parametrize(("case", "m"), list(enumerate([1, 13, 32, 59])))
+def test_a_few_rows_take_the_narrow_side_of_wgmma(rng, launched, case, m):
+    options = {"dtype": (F16, BF16)[case // 2], "layout": (False, case % 2 == 0), **EPILOGUES[case]}
+    for sizes in ((m, 70, 1801), (m, 9001 if ON_GPU else 300, 70)):
+        verify(planning.run, rng, sizes, aligned=(True, False), **options)
+    assert all("TRANSPOSED" in name for name in launched().split("matmul_one_tile")[1:])
+    assert launched().startswith("matmul_one_tile")
+
+
+@on_hopper
 @pytest.mark.parametrize(("layout", "counts"), [((False, True), (2, 1)), ((True, False), (3, 3))])
 def test_large_operands_that_tma_cannot_read_are_padded(rng, layout, counts):
     def launch(product):
-        assert hopper.takes(product)
-        hopper.run(product)
+        assert matrices.can_load(product)
+        planning.run(product)
 
     verify(launch, rng, (257, 301, 203), layout=layout, counts=counts, aligned=(False, False))
 
@@ -146,13 +179,15 @@ def test_padding_keeps_the_rows_and_fills_them_out_with_zeros(rng):
     [
         ((4096, 4096, 4096), Plan(256, blocks=2)),
         ((8192, 768, 3072), Plan(192, blocks=2)),  # 192 tiles of 256 would leave the second wave half empty
-        ((768, 768, 8192), Plan(64)),
+        ((4096, 3584, 4608), Plan(224, blocks=2)),
+        ((6000, 768, 3072), one_tile.Plan(192, 192, blocks=2)),  # 128 tiles, which are one wave
+        ((768, 3072, 8192), one_tile.Plan(192, 192, slices=2)),
         ((128, 256, 65536), Plan(64, slices=33)),
-        ((1, 1, 1), Plan(64)),
+        ((1, 1, 1), one_tile.Plan(64, 64)),
     ],
 )
 def test_the_plan_fills_the_gpu(sizes, expected):
-    assert hopper.plan(*sizes, 1, 132) == expected
+    assert planning.plan(*sizes, 1, 132) == expected
 
 
 def test_a_grid_is_whole_clusters_that_fit_at_once_and_all_have_work(rng):
@@ -162,8 +197,8 @@ def test_a_grid_is_whole_clusters_that_fit_at_once_and_all_have_work(rng):
             int(rng.integers(1, 4)),
             int(rng.integers(60, 140)),
         )
-        plan = hopper.plan(m, n, k, batch, multiprocessors)
-        grid = plan.grid(m, n, batch, multiprocessors)
+        plan = planning.plan(m, n, k, batch, multiprocessors)
+        grid = plan.grid(m, n, batch, multiprocessors) if isinstance(plan, Plan) else plan.work_tiles(m, n, batch)
         assert grid % plan.blocks == 0 and 0 < grid <= min(multiprocessors, plan.work_tiles(m, n, batch))
 
 
@@ -182,7 +217,7 @@ def test_the_hopper_versions_before_the_fastest(rng, version, sizes):
     a, b = (rng.integers(-2, 3, shape).astype(np.float32) for shape in ((m, k), (k, n)))
     operands = arrays = [cp.asarray(each.astype(BF16)) for each in (a, b)]
     if version in tensor_cores.TMA_VERSIONS:
-        operands = [panel_map(each, each.shape, each.shape[1:], hopper.LOAD_BOX_ROWS) for each in arrays]
+        operands = [panel_map(each, each.shape, each.shape[1:], matrices.LOAD_BOX_ROWS) for each in arrays]
     out = cp.asarray(np.full((m, n), np.nan, BF16))
     version.kernel().run(out, *operands, m, n, k)
     np.testing.assert_array_equal(out.get().astype(np.float32), (a @ b).astype(BF16).astype(np.float32))

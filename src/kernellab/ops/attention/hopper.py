@@ -4,7 +4,7 @@ import numpy as np
 
 from kernellab.gpus import H100
 from kernellab.ops.attention.problem import Problem, is_vectorizable, strides_of, with_strides
-from kernellab.ops.tensor_cores.hopper import LOAD_BOX_ROWS, STORE_BOX_ROWS
+from kernellab.ops.tensor_cores.matrices import LOAD_BOX_ROWS, STORE_BOX_ROWS
 from kernellab.ops.versions import course_kernel, device_runs
 from kernellab.runtime.arguments import Array
 from kernellab.runtime.device import array_module, device

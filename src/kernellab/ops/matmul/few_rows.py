@@ -11,9 +11,9 @@ from kernellab.runtime.device import device
 from kernellab.runtime.directives import ceil_div
 from kernellab.sim import WARP_SIZE
 
-SHORTEST_SUM = 256  # which gives most of a block's warps a share
+SHORTEST_SUM = 128  # with less, most of a block's warps would have no share
 _LONG_SUM = 4096  # beyond it, a narrow b needs split-K over blocks
-_SMALL_MATRIX = 2**23  # elements
+_SMALL_MATRIX = 6_000_000  # elements
 
 
 class Plan(NamedTuple):
@@ -61,10 +61,7 @@ def _is_faster(p: Product) -> bool:
         return p.m <= 8 or p.k <= p.n  # with more rows the arithmetic counts, and needs every SM
     if not device_runs(hopper.FILE):
         return True
-    # TMA reads at the memory's speed too, once its tiles of 64 columns occupy half of the SMs, or b is large enough to
-    # repay split-K. We keep up longest with the fewest rows, and with long contiguous pieces of b.
-    most = _SMALL_MATRIX * (2 if p.transpose_b and p.m <= 8 else 1)
-    return p.m <= 16 and p.n <= 32 * device().sms() and p.n * p.k <= most
+    return p.m <= 16 and p.n * p.k <= _SMALL_MATRIX  # TMA is slower to start, but then reads faster
 
 
 def plan(p: Product) -> Plan:

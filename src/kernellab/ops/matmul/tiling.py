@@ -41,7 +41,7 @@ class Tiling:
 
 
 LARGE, MEDIUM, SMALL = Tiling(128, 16, 16, 8, 2), Tiling(64, 16, 8, 4, 4), Tiling(32, 32, 4, 4, 8)
-_SLOWNESS = {LARGE: 1.0, MEDIUM: 1.28, SMALL: 1.7}  # a smaller thread tile spends more of its time on reading
+_SLOWNESS = {LARGE: 1.0, MEDIUM: 1.28, SMALL: 1.85}  # a smaller thread tile spends more of its time on reading
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from kernellab.ops.operands import CUDA_TYPES
 from kernellab.ops.product import Product
-from kernellab.ops.tensor_cores import hopper
+from kernellab.ops.tensor_cores import hopper, matrices, planning
 from kernellab.ops.versions import Version, course_kernel, course_source, device_runs
 from kernellab.runtime.device import device
 
@@ -48,8 +48,8 @@ def multiply(product: Product) -> bool:
     """Launches the fastest tensor-core kernel that suits the device and the input. False if there is none."""
     if product.a.itemsize != 2 or device().arch < course_source(_GENERAL).arch:
         return False
-    if device_runs(hopper.FILE) and hopper.takes(product):
-        hopper.run(product)
+    if device_runs(hopper.FILE) and matrices.can_load(product):
+        planning.run(product)
     else:
         run_general(product)
     return True
