@@ -32,6 +32,7 @@ def _continuous(manager: Any, load: Load) -> list[list[int]]:
 
 def ways(ours: Llama, load: Load, device: str) -> Iterator[tuple[str, Callable[[], list[list[int]]]]]:
     peers.at_their_best()
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it would build a plan for every new length of the cache
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         ours.save_pretrained(folder)
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16)
@@ -40,6 +41,6 @@ def ways(ours: Llama, load: Load, device: str) -> Iterator[tuple[str, Callable[[
     yield "torch/transformers_static", partial(_static, model, load)
 
     # With shared blocks, a second run would have no prefill.
-    settings = transformers.ContinuousBatchingConfig(allow_block_sharing=False, max_memory_percent=0.5)
+    settings = transformers.ContinuousBatchingConfig(allow_block_sharing=False, max_memory_percent=0.25)
     with model.continuous_batching_context_manager(continuous_batching_config=settings) as manager:
         yield "torch/transformers_continuous", partial(_continuous, manager, load)

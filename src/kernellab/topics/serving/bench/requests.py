@@ -51,7 +51,8 @@ def contenders(make_load: Callable[[], Load], device: str = "cuda") -> Iterator[
     model = Llama(load.config, None, device, DTYPES["bf16"])
     exact = model.converted(np.float32)
     for impl, serve in _ways(model, load):
-        serve()  # a size of step that comes only once is captured in the second run
+        if impl in BATCHES:
+            serve()  # a size of step that comes only once is captured in the second run
         verify(impl, serve(), load, exact)
         yield Contender(impl, serve, on_host_clock=True)
 
