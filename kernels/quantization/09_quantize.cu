@@ -1,7 +1,12 @@
 // Between a float matrix of any strides and the library's formats.
+#include "block.cuh"
 #include "epilogue.cuh"
 #include "formats.cuh"
-#include "warp.cuh"
+
+// Towards zero, so that no code times its scale can overflow.
+__device__ inline float cut_to_bf16(float scale) {
+    return __uint_as_float(__float_as_uint(scale) & 0xffff0000);
+}
 
 // A warp for each group. It finds the scale, and then reads the group again from the
 // cache to round it. A block's warps take neighbouring outputs, which share sectors if
@@ -25,9 +30,8 @@ __global__ void quantize_groups(uint8_t* codes, bf16* scales, int* not_finite,
         if (!(fabsf(value) <= FLT_MAX)) atomicOr(not_finite, 1);
         low = fminf(low, value), high = fmaxf(high, value);
     }
-    // Cut to bfloat16 towards zero, so that no code times its scale can overflow.
     const float exact = Format::scale_for(-warp_max(-low), warp_max(high));
-    const float scale = __uint_as_float(__float_as_uint(exact) & 0xffff0000);
+    const float scale = cut_to_bf16(exact);
     if (lane == 0) scales[index] = bf16(scale);
 
     for (int i = first + OCTET * lane; i < end; i += OCTET * WARP_SIZE) {
@@ -59,5 +63,39 @@ __global__ void dequantize_groups(T* out, const uint8_t* codes, const bf16* scal
     for (int i = 0; i < OCTET; i += Packed128<T>::size) {
         finish<0, Packed128<T>::size, T>(out + size_t(output) * k, first + i, k,
                                          values + i, nullptr);
+    }
+}
+
+// Dynamic quantization of the activations, a block for each row. Its second pass reads
+// from the cache. k is a multiple of 8. A row that is not finite gets an infinite
+// scale, so that none of its results is finite either.
+// launch: grid = m, block = 256
+template <typename T>
+__global__ void rows_to_fp8(uint8_t* codes, bf16* scales, const T* x, int m, int k) {
+    x += size_t(blockIdx.x) * k;
+    float values[OCTET], largest = 0;
+#pragma unroll 4
+    for (int first = OCTET * threadIdx.x; first < k; first += OCTET * 256) {
+        load_inputs(values, x + first);
+#pragma unroll
+        for (int i = 0; i < OCTET; ++i) {
+            largest = fmaxf(largest, fminf(fabsf(values[i]), INFINITY));  // NaN too
+        }
+    }
+    const float exact = fmaxf(Fp8::scale_for(0, block_max(largest)), FLT_MIN);
+    const float scale = cut_to_bf16(exact), inverse = 1 / scale;
+    if (threadIdx.x == 0) scales[blockIdx.x] = bf16(scale);
+
+    auto* octets = reinterpret_cast<uint2*>(codes + size_t(blockIdx.x) * padded(k));
+#pragma unroll 4
+    for (int first = OCTET * threadIdx.x; first < padded(k); first += OCTET * 256) {
+        unsigned words[2] = {};
+        if (first < k) {
+            load_inputs(values, x + first);
+#pragma unroll
+            for (int i = 0; i < OCTET; ++i) values[i] *= inverse;
+            Fp8::pack(words, values);
+        }
+        octets[first / OCTET] = {words[0], words[1]};
     }
 }

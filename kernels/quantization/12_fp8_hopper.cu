@@ -4,43 +4,12 @@
 // persistent, warp-specialised GEMM of 16 bits, with twice the terms in each byte of a
 // stage. wgmma adds fp8 products in less than float32's precision, so each K-tile's
 // sums start from zero and are then promoted: added to float32 accumulators.
-#include "block.cuh"
 #include "formats.cuh"
 #include "ring.cuh"
 #include "store_sums.cuh"
 #include "tile_order.cuh"
 #include "tma.cuh"
 #include "wgmma.cuh"
-
-// Dynamic quantization of the activations, a block for each row. Its second pass reads
-// from the cache. k is a multiple of 8. A row that is not finite gets a NaN.
-// launch: grid = m, block = 256
-template <typename T>
-__global__ void rows_to_fp8(uint8_t* codes, float* scales, const T* x, int m, int k) {
-    x += size_t(blockIdx.x) * k;
-    float values[OCTET], largest = 0;
-#pragma unroll 4
-    for (int first = OCTET * threadIdx.x; first < k; first += OCTET * 256) {
-        load_inputs(values, x + first);
-#pragma unroll
-        for (int i = 0; i < OCTET; ++i) largest = fmaxf(largest, fabsf(values[i]));
-    }
-    const float scale = fmaxf(block_max(largest) / 448, FLT_MIN), inverse = 1 / scale;
-    if (threadIdx.x == 0) scales[blockIdx.x] = scale;
-
-    auto* octets = reinterpret_cast<uint2*>(codes + size_t(blockIdx.x) * padded(k));
-#pragma unroll 4
-    for (int first = OCTET * threadIdx.x; first < padded(k); first += OCTET * 256) {
-        unsigned words[2] = {};
-        if (first < k) {
-            load_inputs(values, x + first);
-#pragma unroll
-            for (int i = 0; i < OCTET; ++i) values[i] *= inverse;
-            Fp8::pack(words, values);
-        }
-        octets[first / OCTET] = {words[0], words[1]};
-    }
-}
 
 constexpr int TILE_M = 128, HALF_N = 128, CONSUMER_WARPS = 8, BLOCKS = 2, BAND = 8;
 
@@ -64,7 +33,7 @@ __device__ inline void wgmma_fp8(float (&sums)[HALF_N / 8][4], Descriptor<Pair, 
 template <typename T, int HALVES, int STAGES, int EPILOGUE>
 __global__ void __cluster_dims__(BLOCKS) __launch_bounds__(3 * WARPGROUP, 1)
     matmul_fp8_hopper(T* out, const __grid_constant__ TensorMap x,
-                      const __grid_constant__ TensorMap w, const float* x_scales,
+                      const __grid_constant__ TensorMap w, const bf16* x_scales,
                       const bf16* w_scales, const T* bias, int m, int n, int steps) {
     constexpr int TILE_N = HALVES * HALF_N;
     struct Stage {
@@ -119,8 +88,8 @@ __global__ void __cluster_dims__(BLOCKS) __launch_bounds__(3 * WARPGROUP, 1)
         }
 
         const int top = at.row + 16 * warp;
-        const float of_row[2] = {x_scales[min(top + lane / 4, m - 1)],
-                                 x_scales[min(top + lane / 4 + 8, m - 1)]};
+        const float of_row[2] = {float(x_scales[min(top + lane / 4, m - 1)]),
+                                 float(x_scales[min(top + lane / 4 + 8, m - 1)])};
 #pragma unroll
         for (int half = 0; half < HALVES; ++half) {
             const int left = at.col + half * HALF_N;

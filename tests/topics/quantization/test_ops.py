@@ -37,6 +37,14 @@ def rounded(q):
     return dequantize_reference(*q.downloaded()).astype(float)
 
 
+def in_fp8(x):
+    """Each row rounded, with a scale that is cut to bfloat16."""
+    values = x.get().astype(F32)
+    scales = np.maximum(abs(values).max(-1, keepdims=True) / F32(448), np.finfo(F32).tiny)
+    scales = (scales.view(np.uint32) & 0xFFFF0000).view(F32)
+    return to_fp8(values * (1 / scales)).astype(float) * scales
+
+
 def assert_close(got, expected, terms):
     """To the result's own rounding, and float32's in the sum of `terms`."""
     eps = float(ml_dtypes.finfo(got.dtype).eps)
@@ -123,7 +131,7 @@ def test_many_rows_take_a_dense_gemm(rng):
 
 
 @pytest.mark.parametrize(("m", "k", "n", "sms", "dtype"), [(70, 131, 37, 132, F16), (260, 640, 264, 2, BF16)])
-def test_hopper_rounds_many_rows_to_fp8(rng, monkeypatch, m, k, n, sms, dtype):
+def test_hopper_multiplies_many_rows_in_fp8(rng, monkeypatch, m, k, n, sms, dtype):
     with kl.simulated_arch(90):
         if kl.device().arch != 90:
             pytest.skip("needs Hopper")
@@ -131,10 +139,41 @@ def test_hopper_rounds_many_rows_to_fp8(rng, monkeypatch, m, k, n, sms, dtype):
         q, bias = kl.quantize(weights(rng, k, n), "fp8"), normal(rng, n, dtype=dtype)
         x = weights(rng, k, m, dtype).T
         x[1] = 0
-        scales = np.maximum(abs(x.get().astype(F32)).max(1, keepdims=True) / F32(448), np.finfo(F32).tiny)
-        seen = to_fp8(x.get().astype(F32) * (1 / scales)).astype(float) * scales
+        seen = in_fp8(x)
         terms = abs(seen) @ abs(rounded(q)) * (250 if kl.device().is_gpu else 1)  # its wgmma keeps about 14 bits
-        assert_close(kl.matmul(x, q, bias), seen @ rounded(q) + exact(bias), terms)
+        assert_close(kl.matmul(x, q.with_fp8_activations(), bias), seen @ rounded(q) + exact(bias), terms)
+
+
+@pytest.mark.parametrize("rows", [64, 65])
+def test_activations_are_not_rounded_unasked(rng, rows):
+    with kl.simulated_arch(90):
+        assert_multiplies(
+            normal(rng, rows, 128, dtype=BF16), kl.quantize(weights(rng, 128, 8), "fp8"), as_dense=rows > 64
+        )
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "group"), [((3, 131), BF16, None), ((2, 2, 72), F32, 24), ((72,), F16, None)]
+)
+def test_asked_for_they_are_rounded_whatever_the_kernel(rng, shape, dtype, group):
+    x, q = normal(rng, *shape, dtype=dtype), kl.quantize(weights(rng, shape[-1], 5), "fp8", group)
+    seen = in_fp8(x).astype(dtype).astype(float)
+    assert_close(kl.matmul(x, q.with_fp8_activations()), seen @ rounded(q), abs(seen) @ abs(rounded(q)))
+
+
+@pytest.mark.parametrize("rows", [3, 70])
+def test_a_row_that_is_not_finite_is_not_rounded_to_one_that_is(rng, rows):
+    with kl.simulated_arch(90):
+        x, q = normal(rng, rows, 128, dtype=BF16), kl.quantize(weights(rng, 128, 8), "fp8").with_fp8_activations()
+        x[0, 5], x[1, 9] = np.nan, np.inf
+        finite = np.isfinite(exact(kl.matmul(x, q)))
+    assert not finite[:2].any()
+    assert finite[2:].all()
+
+
+def test_fp8_activations_need_fp8_weights(rng):
+    with pytest.raises(ArgumentValueError, match="these are int8"):
+        kl.quantize(weights(rng, 8, 8), "int8").with_fp8_activations()
 
 
 @pytest.mark.parametrize("dtype", [F32, BF16])

@@ -24,7 +24,7 @@ def quantize(w: Array, format: str, group: int | None = None) -> QuantizedMatrix
     """Rounds a matrix of (inputs, outputs) to "int8", "int4" or "fp8". It waits for the device, to check the weights.
 
     Each `group` weights down a column share a scale. By default that is 128 for int4, and otherwise the whole column.
-    On Hopper, `kl.matmul` of over 64 rows of 16 bits by an fp8 matrix with whole columns rounds those rows to fp8 too.
+    Only the weights are rounded. For fp8 arithmetic, see the result's `with_fp8_activations`.
     """
     require_floats("quantize", "w", w)
     layout = Layout.of(w.shape, format, group)

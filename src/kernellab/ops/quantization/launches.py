@@ -59,11 +59,15 @@ def multiply(
     activation: str | None,
     out: Array | None,
     accumulate: bool,
+    rounds_x: bool,
 ) -> Array:
-    """`kl.matmul`, once that has checked its arguments."""
+    """`kl.matmul`, once that has checked its arguments. With `rounds_x`, x is first rounded to fp8."""
     m, n, k = math.prod(x.shape[:-1]), len(codes), x.shape[-1]
     layout = Layout(FORMATS[format], k, n, group)
-    launch = _kernel_for(layout, x, m) if m and n and k else None
+    launch = _kernel_for(layout, x, m, rounds_x) if m and n and k else None
+    if rounds_x and x.size and launch is not _run_in_fp8:  # the same numbers, with no fp8 arithmetic
+        x_codes, x_scales = rows_to_fp8(_rows_of_octets(x, m))
+        x = dequantize(x_codes, x_scales, "fp8", k, padded(k), x.dtype).T.reshape(x.shape)
     if launch is None:
         return matmul(x, dequantize(codes, scales, format, k, group, x.dtype), bias, activation, out, accumulate)
 
@@ -78,13 +82,13 @@ def multiply(
     return out
 
 
-def _kernel_for(layout: Layout, x: Array, rows: int) -> Callable[..., None] | None:
+def _kernel_for(layout: Layout, x: Array, rows: int, rounds_x: bool) -> Callable[..., None] | None:
     """None if it is quicker to dequantize the matrix, and use a dense GEMM."""
     bits = layout.format.bits
     if x.itemsize == 2 and device_runs(FEW_ROWS) and layout.group % (32 if bits == 4 else 64) == 0:
         if rows <= _MOST_ROWS[bits]:
             return run_few_rows
-        if layout.format.name == "fp8" and layout.scales_shape[0] == 1 and device_runs(FP8_HOPPER):
+        if rounds_x and layout.scales_shape[0] == 1 and device_runs(FP8_HOPPER):
             return _run_in_fp8
     return run_general if rows <= _MOST_GENERAL_ROWS else None
 
@@ -134,8 +138,8 @@ def _run_in_fp8(
 
 def rows_to_fp8(x: Array) -> tuple[Array, Array]:
     cp, (m, k) = array_module(), x.shape
-    codes, scales = cp.empty((m, padded(k)), np.uint8), cp.empty(m, np.float32)
-    course_kernel(FP8_HOPPER, "rows_to_fp8")[CUDA_TYPES[x.dtype]].run(codes, scales, x, m, k)
+    codes, scales = cp.empty((m, padded(k)), np.uint8), cp.empty(m, DTYPES["bf16"])
+    course_kernel(_QUANTIZE, "rows_to_fp8")[CUDA_TYPES[x.dtype]].run(codes, scales, x, m, k)
     return codes, scales
 
 

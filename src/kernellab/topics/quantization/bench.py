@@ -13,11 +13,10 @@ from kernellab.bench.work import Contender, Trial, WrongResultError
 from kernellab.ops.matmul import matmul
 from kernellab.ops.quantization import VERSIONS, launches, quantize
 from kernellab.ops.quantization.matrix import QuantizedMatrix
-from kernellab.ops.quantization.reference import FP8_MAX, INT4_BIAS, to_fp8
+from kernellab.ops.quantization.reference import FP8_MAX, INT4_BIAS
 from kernellab.ops.versions import device_runs
 from kernellab.runtime.arguments import Array
-from kernellab.runtime.device import array_module
-from kernellab.topics.quantization import int4
+from kernellab.runtime.device import array_module, device
 from kernellab.topics.quantization.inputs import GROUP
 
 Launches = Mapping[str, Callable[[], Any]]
@@ -28,8 +27,9 @@ _TYPICAL_ERROR, _LARGEST_ERROR = 0.01, 0.15
 
 
 def _operands(m: int, n: int, k: int, format: str) -> tuple[Array, QuantizedMatrix]:
-    cp, rng = array_module(), np.random.default_rng(0)
-    x, w = (cp.asarray(rng.standard_normal(shape, np.float32).astype(bfloat16)) for shape in ((m, k), (n, k)))
+    cp = array_module()
+    rng = (cp if device().is_gpu else np).random.default_rng(0)  # NumPy takes seconds over matrices of this size
+    x, w = (cp.asarray(rng.standard_normal(shape, dtype=np.float32)).astype(bfloat16) for shape in ((m, k), (n, k)))
     return x, quantize(w.T, format)
 
 
@@ -48,9 +48,10 @@ def _verified(ours: Launches, theirs: Launches, expected: Array) -> Iterator[Con
         yield Contender(impl, launch)
 
 
-def _gemvs(x: Array, codes: np.ndarray, scales: np.ndarray) -> Launches:
-    cp, (n, k) = array_module(), codes.shape
-    weights = cp.asarray(int4.packed(codes)), cp.asarray(np.ascontiguousarray(scales))
+def _gemvs(x: Array, q: QuantizedMatrix, nibbles: Array) -> Launches:
+    cp, (k, n) = array_module(), q.shape
+    signed = nibbles ^ INT4_BIAS  # the lab's are in two's complement
+    weights = cp.ascontiguousarray(signed[:, ::2] | signed[:, 1::2] << 4), q.scales.astype(np.float32).T.copy()
 
     def run(kernel: Any) -> Array:
         out = cp.empty(n, np.float32)
@@ -60,11 +61,11 @@ def _gemvs(x: Array, codes: np.ndarray, scales: np.ndarray) -> Launches:
     return {f"kernellab/{version.name}": partial(run, version.kernel()) for version in VERSIONS}
 
 
-def _int4_peers(x: Array, q: QuantizedMatrix, codes: np.ndarray) -> Launches:
+def _int4_peers(x: Array, q: QuantizedMatrix, nibbles: Array) -> Launches:
     """PyTorch's int4 kernel on the same codes and scales, and cuBLAS on those weights in bfloat16."""
     torch, peers = importlib.import_module("torch"), _peers()
-    nibbles = (codes + INT4_BIAS).view(np.uint8)
-    packed = torch._convert_weight_to_int4pack(torch.from_numpy(nibbles[:, ::2] << 4 | nibbles[:, 1::2]).cuda(), 8)
+    pairs = array_module().ascontiguousarray(nibbles[:, ::2] << 4 | nibbles[:, 1::2])
+    packed = torch._convert_weight_to_int4pack(torch.from_dlpack(pairs), 8)
     scales = peers.as_tensor(q.scales)
     scales_and_zeros = torch.stack([scales, torch.zeros_like(scales)], -1)
     dense = peers.as_tensor(q.dequantize(bfloat16).T)
@@ -79,10 +80,10 @@ def _int4_peers(x: Array, q: QuantizedMatrix, codes: np.ndarray) -> Launches:
 def int4_matmuls(m: int, n: int, k: int) -> Iterator[Contender]:
     """k is a multiple of the group."""
     x, q = _operands(m, n, k, "int4")
-    w, scales = q.dequantize(), q.scales.get().astype(np.float32).T
-    codes = np.rint(w.T.get().reshape(n, -1, GROUP) / scales[..., None]).astype(np.int8).reshape(n, k)
-    ours: Launches = {"kernellab": partial(matmul, x, q), **(_gemvs(x, codes, scales) if m == 1 else {})}
-    theirs = _int4_peers(x, q, codes) if has_peers() else {}
+    w, scales = q.dequantize(), q.scales.astype(np.float32).T
+    nibbles = (w.T.reshape(n, -1, GROUP) / scales[..., None] + (INT4_BIAS + 0.5)).astype(np.uint8).reshape(n, k)
+    ours: Launches = {"kernellab": partial(matmul, x, q), **(_gemvs(x, q, nibbles) if m == 1 else {})}
+    theirs = _int4_peers(x, q, nibbles) if has_peers() else {}
     yield from _verified(ours, theirs, x.astype(np.float64) @ w.astype(np.float64))
 
 
@@ -95,12 +96,13 @@ def _fp8_peers(x: Array, q: QuantizedMatrix, rounded: tuple[Array, Array] | None
         return torch._scaled_mm(codes, w, scales, w_scales, out_dtype=torch.bfloat16, use_fast_accum=False)
 
     def round_and_multiply(torch: Any, x: Any) -> Any:
-        scales = x.abs().amax(1, keepdim=True).float() / FP8_MAX
+        exact = x.abs().amax(1, keepdim=True).float() / FP8_MAX
+        scales = (exact.view(torch.int32) & -(2**16)).view(torch.float32)  # cut to bfloat16, as ours are
         return multiply((x.float() * (1 / scales)).clamp(-FP8_MAX, FP8_MAX).to(torch.float8_e4m3fn), scales)
 
     if rounded is None:
         return dict(peers.variants(round_and_multiply, [x]))
-    tensors = [torch.from_dlpack(rounded[0]).view(torch.float8_e4m3fn), peers.as_tensor(rounded[1])[:, None]]
+    tensors = [torch.from_dlpack(rounded[0]).view(torch.float8_e4m3fn), peers.as_tensor(rounded[1]).float()[:, None]]
     return dict(peers.prepared("torch/eager", lambda: partial(multiply, *tensors)))
 
 
@@ -116,10 +118,8 @@ def fp8_matmuls(m: int, n: int, k: int, rounds_x: bool) -> Iterator[Contender]:
         launches.run_fp8_gemm(out, *rounded, q.codes, q.scales)
         return out
 
-    values = x.get().astype(np.float32)
-    scales = abs(values).max(1, keepdims=True) / np.float32(FP8_MAX)
-    seen = cp.asarray(to_fp8(values * (1 / scales)).astype(np.float64) * scales)
-    ours: Launches = {"kernellab": partial(matmul, x, q) if rounds_x else gemm_alone}
+    seen = quantize(x.T, "fp8").dequantize().T.astype(np.float64)  # by another kernel than the one that is timed
+    ours: Launches = {"kernellab": partial(matmul, x, q.with_fp8_activations()) if rounds_x else gemm_alone}
     theirs = _fp8_peers(x, q, None if rounds_x else rounded) if has_peers() else {}
     yield from _verified(ours, theirs, seen @ q.dequantize().astype(np.float64))
 
