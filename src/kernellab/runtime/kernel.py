@@ -44,6 +44,7 @@ class Kernel:
         self.launch = launch or LaunchRule.declared_in(source.text, name)
         self.max_dynamic_shared_size_bytes = 0  # as in CuPy, set it to opt in to more than 48 KiB a block
         self.enable_cooperative_groups = False  # as in CuPy, set it for a kernel that calls grid.sync()
+        self.starts_early = False  # set it for a kernel that waits for the one before it itself: see overlap.cuh
         self._instances: dict[str, Kernel] = {}
         self._last_launch: tuple[object, Launcher | None] = None, None  # a loop repeats its settings
 
@@ -213,7 +214,8 @@ class Kernel:
     def launch_bound(self, geometry: sim.Geometry, values: list[Any], cooperative: bool = False) -> None:
         """Launches it or, while a plan is being made, adds the launch to that."""
         self.backend.launched.add((self.source.text, self.source.options, self.name))
-        settings = geometry, self.max_dynamic_shared_size_bytes, cooperative or self.enable_cooperative_groups
+        cooperative = cooperative or self.enable_cooperative_groups
+        settings = geometry, self.max_dynamic_shared_size_bytes, cooperative, self.starts_early
         last_settings, launcher = self._last_launch
         if launcher is None or settings != last_settings:
             launcher = self.backend.launcher(self.source, self.name, *settings)
@@ -222,7 +224,7 @@ class Kernel:
             plan.launch(self.backend, launcher, values)
         elif (names := diverted.get()) is not None and not device().cp.cuda.get_current_stream().is_capturing():
             names.append(self.name)
-            self.simulate(geometry, values, cooperative=settings[2])
+            self.simulate(geometry, values, cooperative=cooperative)
         else:
             launcher(values)
 

@@ -5,14 +5,14 @@ On a GPU the driver fills in the 128 bytes. CuPy does not wrap that call, so we 
 
 import ctypes
 import operator
-import sys
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from kernellab.errors import ArgumentTypeError, ArgumentValueError
+from kernellab.runtime import driver
 from kernellab.runtime.arguments import Array, TensorMap, describe, is_device_array
 from kernellab.runtime.device import device
 from kernellab.runtime.exchange import for_any_array
@@ -109,11 +109,6 @@ def _map_of(array: Array, layout: TensorLayout) -> Any:
     return FromAddress(array, make) if isinstance(array, Placeholder) else make(array, 0)
 
 
-@cache
-def _driver() -> Any:
-    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-
-
 @lru_cache(maxsize=4096)  # a training step meets the same addresses again and again
 def _encode(layout: TensorLayout, address: int) -> np.ndarray:
     if not device().is_gpu or device().arch < 90:  # on an older GPU, the simulator runs such kernels
@@ -123,7 +118,7 @@ def _encode(layout: TensorLayout, address: int) -> np.ndarray:
     room = np.zeros(_MAP.itemsize + _MAP_ALIGNMENT, np.uint8)
     encoded = room[-room.ctypes.data % _MAP_ALIGNMENT :][: _MAP.itemsize].view(_MAP)
     rank = len(layout.sizes)
-    status = _driver().cuTensorMapEncodeTiled(
+    status = driver.library().cuTensorMapEncodeTiled(
         ctypes.c_void_p(encoded.ctypes.data),
         DRIVER_TYPES.index(layout.kind),
         rank,

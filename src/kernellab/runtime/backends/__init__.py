@@ -55,11 +55,12 @@ class Backend(ABC):
 
     @abstractmethod
     def launcher(
-        self, source: Source, name: str, geometry: Geometry, shared_opt_in: int, cooperative: bool
+        self, source: Source, name: str, geometry: Geometry, shared_opt_in: int, cooperative: bool, starts_early: bool
     ) -> Launcher:
         """Loads a kernel, and does all that its launches of this shape have in common.
 
         A `cooperative` launch starts only when all its blocks can run at once, so they may wait for each other.
+        One that `starts_early` may overlap the kernel before it, if the device can do that.
         """
 
     @abstractmethod

@@ -16,6 +16,7 @@ from kernellab.errors import DeviceMemoryError
 from kernellab.gpus import GpuSpec
 from kernellab.runtime.backends import Backend, Launcher
 from kernellab.runtime.backends.simulator import Simulator
+from kernellab.runtime.driver import EARLY_LAUNCH_ARCH, EARLY_LAUNCH_DRIVER, launch_early
 from kernellab.runtime.out_of_memory import out_of_memory
 from kernellab.runtime.placeholders import Getter, Placeholder, Shape
 from kernellab.runtime.source import Source
@@ -34,6 +35,8 @@ class Gpu(Backend):
         self.spec = _spec_of(cupy.cuda.Device())
         self.name, self.label, self.arch = self.spec.name, f"the GPU ({self.spec.name})", self.spec.arch
         self._simulator = Simulator()
+        has_driver = cupy.cuda.runtime.driverGetVersion() >= EARLY_LAUNCH_DRIVER
+        self._can_start_early = self.arch >= EARLY_LAUNCH_ARCH and has_driver
         self._modules: WeakKeyDictionary[Source, dict[str, Any]] = WeakKeyDictionary()
         _explain_running_out_of_memory()
 
@@ -44,7 +47,7 @@ class Gpu(Backend):
         return "sm_90a" if self.arch == 90 else f"sm_{self.arch}"
 
     def launcher(
-        self, source: Source, name: str, geometry: Geometry, shared_opt_in: int, cooperative: bool
+        self, source: Source, name: str, geometry: Geometry, shared_opt_in: int, cooperative: bool, starts_early: bool
     ) -> Launcher:
         function, grid, block, shared = (
             self._function(source, name),
@@ -64,7 +67,12 @@ class Gpu(Backend):
         def launch(values: Sequence[Any]) -> None:
             function(grid, block, tuple(values), shared_mem=shared, enable_cooperative_groups=cooperative)
 
-        return launch
+        def launch_overlapped(values: Sequence[Any]) -> None:
+            cupy.cuda.runtime.setDevice(cupy.cuda.runtime.getDevice())  # makes sure that this thread has a CUDA context
+            if status := launch_early(function.ptr, geometry, cupy.cuda.get_current_stream().ptr, values):
+                raise driver.CUDADriverError(status)
+
+        return launch_overlapped if starts_early and self._can_start_early and not cooperative else launch
 
     def pointer_to(self, array: Placeholder) -> Getter:
         """Passes only the address, since making a CuPy view is slow beside a launch."""

@@ -34,7 +34,7 @@ class Simulator(Backend):
         return source.simulator_target
 
     def launcher(
-        self, source: Source, name: str, geometry: Geometry, shared_opt_in: int, cooperative: bool
+        self, source: Source, name: str, geometry: Geometry, shared_opt_in: int, cooperative: bool, starts_early: bool
     ) -> Launcher:
         return partial(simulate, source, name, geometry, shared_opt_in=shared_opt_in, cooperative=cooperative)
 
