@@ -8,7 +8,7 @@ from kernellab.topics.llama import bench
 TINY = Config(vocabulary=23, positions=16, layers=1, heads=4, kv_heads=2, channels=32, mlp_channels=24)
 
 
-@pytest.mark.parametrize(("sizes", "impls"), [((1, 3, 1), 2), ((2, 3, 1), 1), ((1, 0, 5), 1)])
+@pytest.mark.parametrize(("sizes", "impls"), [((1, 3, 1), 2), ((2, 3, 1), 2), ((1, 0, 5), 1)])
 def test_a_benchmark_passes_the_model_and_refuses_a_wrong_one(monkeypatch, sizes, impls):
     monkeypatch.setattr(bench, "peer_of", lambda _: None)
     assert [each.impl for each in bench.contenders(TINY, *sizes)] == ["kernellab", "kernellab/unfused"][:impls]

@@ -54,10 +54,10 @@ class Llama(LanguageModel[Config]):
         return Tensor(self.config.frequencies(), self.device)
 
     def next_logits(self, inputs: Tensor, cache: KVCache) -> Tensor:
-        if not fused.suits(self, inputs):
+        if inputs.shape[1] > 1 or not fused.suits(self, inputs):
             return super().next_logits(inputs, cache)
         x = self._through_fused_blocks(inputs, cache.positions, cache)
-        return dispatch("gemv_logits", x, self.weights["norm.weight"], self.head, self.config.eps)
+        return fused.logits(x, self.weights["norm.weight"], self.head, self.config.eps)
 
     def hidden_states(self, inputs: Tensor, positions: Tensor, cache: Cache | None = None) -> Tensor:
         if cache and fused.suits(self, inputs):
@@ -72,10 +72,10 @@ class Llama(LanguageModel[Config]):
             x, update = run(F, x, update, self.block_weights(layer), self.config, rotate, attend)
         return F.residual_rms_norm(x, update, self.weights["norm.weight"], self.config.eps)[0]
 
-    def _through_fused_blocks(self, inputs: Tensor, position: Tensor, cache: Cache) -> Tensor:
+    def _through_fused_blocks(self, inputs: Tensor, positions: Tensor, cache: Cache) -> Tensor:
         x = F.embedding(inputs, self.weights["embedding.weight"])
         for layer in range(self.config.layers):
-            x = fused.block(x, self.block_weights(layer), self.config, position, self.frequencies, cache, layer)
+            x = fused.block(x, self.block_weights(layer), self.config, positions, self.frequencies, cache, layer)
         return x
 
 

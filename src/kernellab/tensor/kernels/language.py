@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from kernellab.ops import attention, autograd, gpt2, layernorm, llama, serving, sorting
+from kernellab.ops.llama import few_tokens
 from kernellab.runtime.arguments import Array
 from kernellab.tensor.kernels.cpu import in_float32, kernel
 from kernellab.tensor.registry import register, run
@@ -20,6 +21,10 @@ _CUDA: dict[str, Any] = {
     "gemv_swiglu": llama.gemv_swiglu,
     "gemv_residual": llama.gemv_residual,
     "gemv_logits": llama.gemv_logits,
+    "gemm_qkv": few_tokens.gemm_qkv,
+    "gemm_swiglu": few_tokens.gemm_swiglu,
+    "gemm_residual": few_tokens.gemm_residual,
+    "gemm_logits": few_tokens.gemm_logits,
     "rms_norm": layernorm.rms_norm,
     "append_kv": gpt2.append_kv,
     "append_paged": gpt2.append_kv,  # a paged cache is one long sequence, whose positions are the slots

@@ -87,7 +87,7 @@ def contenders(config: Config, batch: int, cached: int, tokens: int) -> Iterator
         return Contender(impl, launch)
 
     ways: dict[str, dict[str, str]] = {"kernellab": {}}
-    if batch == tokens == 1:  # the fused step gives way to the lab's block
+    if tokens == 1:  # the fused step gives way to the lab's block
         ways["kernellab/unfused"] = {"llama.block": catalog.find("llama.block").solution}
     for impl, answers in ways.items():
         with using_answers(answers):
@@ -112,7 +112,8 @@ def prefill_flops(config: Config, tokens: int) -> int:
 
 def works() -> Iterator[Trial]:
     config = LLAMA_3_2_1B
-    for batch, ours in ((1, ("kernellab", "kernellab/unfused")), (64, ("kernellab",))):
+    ours = "kernellab", "kernellab/unfused"
+    for batch in (1, 64):
         decode = partial(contenders, config, batch, 512, 1)
         yield Trial(f"llama_decode/1b_b{batch}_t512/bf16", (*ours, *_PEERS), decode, decode_bytes(config, batch, 512))
     prefill = partial(contenders, config, 1, 0, 4096)

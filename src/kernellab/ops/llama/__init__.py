@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kernellab.ops.elementwise import packable
+from kernellab.ops.elementwise import is_packable, packable
 from kernellab.ops.gpt2 import token_rows
 from kernellab.ops.operands import packing
 from kernellab.ops.versions import course_kernel
@@ -88,6 +88,13 @@ def fused_gemv(name: str, cols: int, dtype: np.dtype) -> tuple[Kernel, int]:
     return course_kernel("llama/22_fused_gemv.cu", name)[*types, threads, ceil_div(vectors, threads)], threads
 
 
+def _gemv_for(name: str, weight: Array) -> tuple[Kernel, int]:
+    """It reads its weights before the previous launch has ended, so that launch must not be the one to write them."""
+    kernel, threads = fused_gemv(name, weight.shape[1], weight.dtype)
+    kernel.starts_early = is_packable(weight)  # or they are about to be copied
+    return kernel, threads
+
+
 def _packed(*arrays: Array | None) -> list[Array | None]:
     return [None if each is None else packable(each) for each in arrays]
 
@@ -108,7 +115,7 @@ def gemv_qkv(
     """One token's turned queries. Its keys and values go to `slot` in caches of (1, kv_heads, capacity, head_dim)."""
     (_, kv_heads, capacity, head_dim), (rows, cols) = keys.shape, weight.shape
     heads = rows // head_dim - 2 * kv_heads
-    q, (kernel, threads) = array_module().empty((1, 1, heads, head_dim), x.dtype), fused_gemv("gemv_qkv", cols, x.dtype)
+    q, (kernel, threads) = array_module().empty((1, 1, heads, head_dim), x.dtype), _gemv_for("gemv_qkv", weight)
     inputs = *_packed(x, norm, weight, bias), position, slot, packable(frequencies), float(eps)
     kernel((head_dim // 2, rows // head_dim), threads, (q, keys, values, *inputs, cols, heads, kv_heads, capacity))
     return q
@@ -118,7 +125,7 @@ def gemv_qkv(
 def gemv_swiglu(x: Array, norm: Array, weight: Array, bias: Array | None, eps: float) -> Array:
     """swiglu(linear(rms_norm(x))) for one token. As in the others, `weight` is (outputs, inputs)."""
     out, cols = array_module().empty((*x.shape[:-1], len(weight) // 2), x.dtype), x.size
-    kernel, threads = fused_gemv("gemv_swiglu", cols, x.dtype)
+    kernel, threads = _gemv_for("gemv_swiglu", weight)
     kernel(out.size, threads, (out, *_packed(x, norm, weight, bias), float(eps), cols))
     return out
 
@@ -126,7 +133,7 @@ def gemv_swiglu(x: Array, norm: Array, weight: Array, bias: Array | None, eps: f
 @planned
 def gemv_residual(x: Array, weight: Array, bias: Array | None, residual: Array) -> Array:
     """residual + linear(x) for one token."""
-    out, (kernel, threads) = array_module().empty(residual.shape, x.dtype), fused_gemv("gemv_residual", x.size, x.dtype)
+    out, (kernel, threads) = array_module().empty(residual.shape, x.dtype), _gemv_for("gemv_residual", weight)
     kernel(ceil_div(out.size, 2), threads, (out, *_packed(x, weight, bias, residual), *weight.shape))
     return out
 
@@ -135,6 +142,6 @@ def gemv_residual(x: Array, weight: Array, bias: Array | None, residual: Array) 
 def gemv_logits(x: Array, norm: Array, weight: Array, eps: float) -> Array:
     """linear(rms_norm(x)) for one token, as a row."""
     out = array_module().empty((1, len(weight)), x.dtype)
-    kernel, threads = fused_gemv("gemv_logits", x.size, x.dtype)
+    kernel, threads = _gemv_for("gemv_logits", weight)
     kernel(ceil_div(out.size, 2), threads, (out, *_packed(x, norm, weight), float(eps), *weight.shape))
     return out
