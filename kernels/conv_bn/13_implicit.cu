@@ -2,7 +2,7 @@
 #include "conv_operands.cuh"
 #include "implicit_gemm.cuh"
 
-enum class Form { forward, transposed, pointwise };
+enum class Form { forward, transposed, pointwise, ragged_pointwise };
 
 template <Form FORM>
 __device__ inline ConvIndex index_of(const ConvSizes& s, int phase) {
@@ -22,10 +22,11 @@ __device__ inline ConvIndex index_of(const ConvSizes& s, int phase) {
 // by PIXELS pixels, numbered through the whole batch. That way round, a row of the
 // accumulators is a run of one channel, as the output wants it.
 //
-// x and weight come from conv_repack, unless the form is pointwise. WIDTH is the number
-// of elements in one store.
+// x and weight come from conv_repack, unless the form is a pointwise one. WIDTH is the
+// number of elements in one store. With SPLITS above 1, blockIdx.z takes a part of each
+// sum, and `out` has an array for each part.
 template <typename T, typename Operand, Form FORM, Activation ACTIVATION, bool RESIDUAL,
-          int WIDTH, int FILTERS, int PIXELS, int STAGES, int BLOCKS_PER_SM>
+          int WIDTH, int SPLITS, int FILTERS, int PIXELS, int STAGES, int BLOCKS_PER_SM>
 __global__ void __launch_bounds__(2 * FILTERS, BLOCKS_PER_SM)
     conv_implicit(T* __restrict__ out, const Operand* x, const Operand* weight,
                   const T* __restrict__ bias, const T* __restrict__ residual,
@@ -41,14 +42,25 @@ __global__ void __launch_bounds__(2 * FILTERS, BLOCKS_PER_SM)
     x += group * sizes.in_channels * sizes.height * sizes.width;
     weight += group * sizes.out_channels * sizes.in_channels * sizes.filter_height *
               sizes.filter_width;
+    const size_t area = sizes.out_height * sizes.out_width;
+    int first = 0, terms = index.terms;
+    if constexpr (SPLITS > 1) {
+        const int k_tiles = (terms + TILE_K - 1) / TILE_K;
+        first = k_tiles * blockIdx.z / SPLITS * TILE_K;
+        terms = min(k_tiles * (blockIdx.z + 1) / SPLITS * TILE_K, terms) - first;
+        out += blockIdx.z * area * sizes.images * sizes.groups * sizes.out_channels;
+    }
     const FilterMatrix<Operand> filters{weight, index};
     AccumulatorTile<FILTERS, PIXELS>* sums;
     if constexpr (FORM == Form::pointwise) {
         sums = &implicit_gemm<Operand, FILTERS, STAGES, true, false, PIXELS>(
-            filters, PlaneMatrix<Operand>{x, index}, top, left, 0, index.terms);
+            filters, PlaneMatrix<Operand>{x, index}, top, left, first, terms);
+    } else if constexpr (FORM == Form::ragged_pointwise) {
+        sums = &implicit_gemm<Operand, FILTERS, STAGES, true, false, PIXELS>(
+            filters, RaggedPlanes{{x, index}}, top, left, first, terms);
     } else {
         sums = &implicit_gemm<Operand, FILTERS, STAGES, true, true, PIXELS>(
-            filters, PatchMatrix<Operand>{x, index}, top, left, 0, index.terms);
+            filters, PatchMatrix<Operand>{x, index}, top, left, first, terms);
     }
 
     // The epilogue. A thread has every DOWN-th channel, and loads their biases
@@ -62,7 +74,6 @@ __global__ void __launch_bounds__(2 * FILTERS, BLOCKS_PER_SM)
         const int row = min(first_row + i * DOWN, rows - 1);
         epilogues[i] = {bias, slope, slope_step, first_filter + row};
     }
-    const size_t area = sizes.out_height * sizes.out_width;
     for (int col = threadIdx.x % ACROSS * WIDTH; col < PIXELS; col += ACROSS * WIDTH) {
         const auto pixel = index.pixel(left + col);
         const int out_row = pixel.row * index.y.phases + index.y.phase;

@@ -4,6 +4,7 @@
 #include "conv_sizes.cuh"
 #include "divisor.cuh"
 #include "implicit_operands.cuh"
+#include "shared_address.cuh"
 
 // One axis of a convolution. Term t of pixel p is
 //     weight[first_tap + t * tap_step] * x[p * stride + shift + t * dilation]
@@ -123,3 +124,31 @@ struct PlaneMatrix {
                 channel < sizes.in_channels && pixel < index.pixels};
     }
 };
+
+// The same in float32, where an image's pixels are not a whole number of chunks.
+struct RaggedPlanes : PlaneMatrix<float> {};
+
+// So it is copied an element at a time. A thread has one pixel, in every DOWN-th
+// channel.
+template <int THREADS, typename Tile>
+__device__ inline void gather_tile(Tile& tile, const RaggedPlanes& matrix, int top,
+                                   int left) {
+    constexpr int DOWN = THREADS / Tile::cols;
+    static_assert(DOWN * Tile::cols == THREADS);
+    const int col = threadIdx.x % Tile::cols;
+#pragma unroll
+    for (int first = 0; first < Tile::rows; first += DOWN) {
+        const int row = first + threadIdx.x / Tile::cols;
+        const Place place = matrix(top + row, left + col);
+        const float* from = matrix.data + (place.exists ? place.offset : 0);
+#if __CUDA_ARCH__ >= 800
+        asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;"
+                     :
+                     : "r"(shared_address(tile.at(row, col))),
+                       "l"(__cvta_generic_to_global(from)), "r"(place.exists ? 4 : 0)
+                     : "memory");
+#else
+        *tile.at(row, col) = place.exists ? *from : 0.0f;
+#endif
+    }
+}

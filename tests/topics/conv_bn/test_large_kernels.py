@@ -174,3 +174,26 @@ def test_past_two_to_the_31_elements(assert_close, rng, side, groups):
     expected = conv2d_reference(image.astype(float), weight.astype(float), padding=side // 2, groups=groups)
     assert_close(got[-1:], expected, np.float16, atol=1e-3)
     assert not got[:3].get().any()
+
+
+@pytest.mark.parametrize(("arch", "dtype", "side", "taps"), [(80, "f32", 7, 1), (80, "f32", 4, 3), (75, "f16", 5, 1)])
+@pytest.mark.no_gpu
+def test_a_long_sum_with_few_tiles_is_split(check, kernels, arch, dtype, side, taps):
+    with kl.simulated_arch(arch):
+        check(dtype, (2, 2 * (ins := 4 * (100 // taps**2)), side, side), (2 * 19, ins, taps, taps), groups=2)
+    assert "conv_sum_splits" in kernels()
+
+
+@pytest.mark.parametrize("tile", implicit.FLOAT_TILES, ids=str)
+def test_float32_planes_of_any_area_are_read_in_place(check, kernels, monkeypatch, tile):
+    monkeypatch.setattr(implicit, "tile_for", lambda *_: tile)
+    check("f32", (3, 2 * 36, 7, 7), (2 * 19, 36, 1, 1), groups=2)
+    assert "Form::ragged_pointwise" in kernels()
+    assert "conv_repack" not in kernels()
+
+
+@pytest.mark.no_gpu
+@pytest.mark.parametrize(("ins", "outs", "side", "is_split"), [(2048, 512, 7, True), (1024, 256, 14, False)])
+def test_it_splits_only_where_the_sms_would_be_uneven(ins, outs, side, is_split):
+    sizes, dtype = Sizes(32, 1, ins, outs, *[side] * 4, 1, 1, 1, 1, 0, 0, 1, 1), DTYPES["f32"]
+    assert (implicit.splits_for(sizes, False, dtype) > 1) == is_split

@@ -15,6 +15,8 @@ from kernellab.runtime.directives import ceil_div
 MOST_ELEMENTS = 2**31 - 2**16  # of an array in one launch, so that 32 bits can index it and a tile past its end
 _FEW_CHANNELS = 4  # which would leave half of a chunk or more empty
 _REPACK_THREADS, _REPACK_SPAN_BYTES = 128, 128
+# Storing a tile's part and adding it up takes as long as this many terms of its sum, and a launch as this many.
+_PART_TERMS, _LAUNCH_TERMS, _MOST_SPLITS = 48, 100, 8
 
 
 class Tile(NamedTuple):
@@ -58,7 +60,7 @@ def is_pointwise(sizes: Sizes, dtype: np.dtype) -> bool:
     """Whether the GEMM of a forward convolution can read x and the weight as they are."""
     chunk = PACK_BYTES // dtype.itemsize
     keeps_pixels = (sizes.taps, sizes.stride_y, sizes.stride_x, sizes.pad_y, sizes.pad_x) == (1, 1, 1, 0, 0)
-    is_aligned = sizes.in_channels % chunk == 0 and sizes.height * sizes.width % chunk == 0
+    is_aligned = sizes.in_channels % chunk == 0 and (dtype == np.float32 or sizes.height * sizes.width % chunk == 0)
     return keeps_pixels and is_aligned and operand_type(dtype) == dtype
 
 
@@ -78,6 +80,20 @@ def tile_for(sizes: Sizes, transposed: bool, operand: np.dtype) -> Tile:
     return min(tiles, key=cost)
 
 
+def splits_for(sizes: Sizes, transposed: bool, operand: np.dtype) -> int:
+    """Split-K, where even the smallest tiles are too few. Only the CUDA cores are slow enough to repay its launch."""
+    if operand != np.float32 or transposed:
+        return 1
+    tiles, terms = _blocks(sizes, transposed, FLOAT_TILES[-1]) * sizes.groups, sizes.taps * sizes.in_channels
+
+    def cost(splits: int) -> float:
+        """The busiest SM's time, in terms of a tile's sum."""
+        blocks = ceil_div(tiles * splits, device().sms())
+        return blocks * terms if splits == 1 else blocks * (terms / splits + _PART_TERMS) + _LAUNCH_TERMS
+
+    return min(range(1, _MOST_SPLITS + 1), key=cost)
+
+
 def run_implicit(transposed: bool, sizes: Sizes, out: Array, x: Array, weight: Array, epilogue: Epilogue) -> None:
     """For a convolution of which `images_a_launch` is not 0."""
     most = images_a_launch(sizes, transposed)
@@ -87,19 +103,38 @@ def run_implicit(transposed: bool, sizes: Sizes, out: Array, x: Array, weight: A
             own = epilogue if epilogue.residual is None else epilogue._replace(residual=epilogue.residual[part])
             run_implicit(transposed, sizes._replace(images=len(x[part])), out[part], x[part], weight, own)
         return
-    form = "transposed" if transposed else "pointwise" if is_pointwise(sizes, x.dtype) else "forward"
-    if form != "pointwise":
+    if not transposed and is_pointwise(sizes, x.dtype):
+        form = "ragged_pointwise" if sizes.height * sizes.width * x.itemsize % PACK_BYTES else "pointwise"
+    else:
+        form = "transposed" if transposed else "forward"
         x, weight, sizes = _repack(sizes, transposed, x, weight)
-    tile = tile_for(sizes, transposed, x.dtype)
+    splits = splits_for(sizes, transposed, x.dtype)
+    if splits == 1:
+        _multiply(form, tile_for(sizes, transposed, x.dtype), 1, sizes, out, x, weight, epilogue)
+        return
+    parts = array_module().empty((splits, *out.shape), np.float32)
+    _multiply(form, FLOAT_TILES[-1], splits, sizes, parts, x, weight, Epilogue())
+    area = sizes.out_height * sizes.out_width
+    width = 1 if area % 4 else 4
+    kernel = course_kernel("conv_bn/15_sum_splits.cu", "conv_sum_splits")[
+        CUDA_TYPES[out.dtype], epilogue.kind, epilogue.residual is not None, width, splits
+    ]
+    kernel.run(out, parts, *epilogue.arguments, out.size // width, area, sizes.groups * sizes.out_channels)
+
+
+def _multiply(
+    form: str, tile: Tile, splits: int, sizes: Sizes, out: Array, x: Array, weight: Array, epilogue: Epilogue
+) -> None:
+    transposed = form == "transposed"
     is_in_runs = not transposed or sizes.stride_y == sizes.stride_x == 1
     width = 4 if is_in_runs and sizes.out_height * sizes.out_width % 4 == 0 else 1
     types = CUDA_TYPES[out.dtype], CUDA_TYPES[x.dtype]
     kernel = course_kernel("conv_bn/13_implicit.cu", "conv_implicit")[
-        *types, f"Form::{form}", epilogue.kind, epilogue.residual is not None, width, *tile
+        *types, f"Form::{form}", epilogue.kind, epilogue.residual is not None, width, splits, *tile
     ]
     kernel.max_dynamic_shared_size_bytes = tile.shared_bytes(MOST_ELEMENTS, x.dtype)
     kernel(
-        (_blocks(sizes, transposed, tile), sizes.groups),
+        (_blocks(sizes, transposed, tile), sizes.groups, splits),
         2 * tile.filters,
         (out, x, weight, *epilogue.arguments, sizes.as_struct()),
         tile.shared_bytes(sizes.taps * sizes.in_channels, x.dtype),

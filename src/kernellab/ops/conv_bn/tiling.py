@@ -129,6 +129,8 @@ class Tiling(NamedTuple):
         pixel_reads = (self.rows + sizes.filter_height - 1) * (sizes.stride_x + 1)
         reads = pixel_reads + sizes.taps * ceil_div(self.channels, 4)
         stage = self.depth * (sizes.taps * outputs + 4 * reads) + 12 * self.copies(sizes) + 50
+        if outputs >= 64:  # so many accumulators leave few registers in which to read ahead
+            stage += stage // 16
         thread = ceil_div(sizes.in_channels, self.slices * self.depth) * stage + 10 * outputs + 400
         warps = ceil_div(math.prod(self.grid(sizes)), multiprocessors) * self.slice_threads * self.slices / WARP_SIZE
         return thread * max(warps / 4, 1.3)  # a lone warp cannot issue in every clock
