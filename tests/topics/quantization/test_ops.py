@@ -118,11 +118,11 @@ def test_few_rows(rng, format, m, k, n, dtype, group):
     assert_multiplies(normal(rng, m, k, dtype=dtype), q, as_dense=m > 16)
 
 
-@pytest.mark.parametrize(("tiles", "format", "m"), [(4, "int4", 19), (2, "int8", 2)])
+@pytest.mark.parametrize(("tiles", "format", "m"), [(2, "int4", 19), (2, "int8", 2)])
 def test_wide_blocks_go_round_their_stages(rng, monkeypatch, tiles, format, m):
     monkeypatch.setattr(launches, "tiles_a_block", lambda m, n: tiles)
-    q = kl.quantize(weights(rng, 2100, 70), format)
-    assert_multiplies(normal(rng, m, 2100, dtype=BF16), q, normal(rng, 70, dtype=BF16), "gelu")
+    q = kl.quantize(weights(rng, 4200, 70), format)
+    assert_multiplies(normal(rng, m, 4200, dtype=BF16), q, normal(rng, 70, dtype=BF16), "gelu")
 
 
 def test_many_rows_take_a_dense_gemm(rng):

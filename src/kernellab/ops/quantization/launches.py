@@ -113,8 +113,8 @@ def run_general(
 
 
 def tiles_a_block(m: int, n: int) -> int:
-    """Of 16 outputs each. More of them share each load of x, but there must be blocks for every SM."""
-    return next((each for each in (4, 2) if ceil_div(m, 16) * ceil_div(n, 16 * each) >= 1.5 * device().sms()), 1)
+    """Of 16 outputs each. Two of them share each load of x, but there must be blocks for every SM."""
+    return 2 if ceil_div(m, 16) * ceil_div(n, 32) >= 1.5 * device().sms() else 1
 
 
 def run_few_rows(
@@ -122,12 +122,12 @@ def run_few_rows(
 ) -> None:
     (m, k), n = x.shape, layout.outputs
     across, spans = 1 if m <= 8 else 2, 4 if layout.format.bits == 4 and layout.group % K_TILE else 1
-    tiles = min(tiles_a_block(m, n), 4 if spans == 1 else 2)  # or the scales would not fit in the registers
+    tiles = tiles_a_block(m, n)
     kernel = course_kernel(FEW_ROWS, "matmul_few_rows")[
         layout.format.cuda, CUDA_TYPES[x.dtype], tiles, across, spans, epilogue
     ]
     grid = ceil_div(m, 8 * across) * ceil_div(n, 16 * tiles)
-    kernel(grid, 512 // tiles, (out, x, codes, scales, bias, m, n, k, layout.group))
+    kernel(grid, 256, (out, x, codes, scales, bias, m, n, k, layout.group))
 
 
 def _run_in_fp8(
