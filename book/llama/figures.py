@@ -11,6 +11,7 @@ from kernellab.course.results import Results
 
 _TITLES = {
     "kernellab/unfused": "Separate kernels",
+    "kernellab/fused": "Fused",
     "kernellab": "Kernel Lab",
     "torch/eager": "transformers",
     "torch/compile": "transformers, compiled",

@@ -1,8 +1,7 @@
 // needs: sm_90a
 //
 // The fused GEMVs' four jobs, for up to 64 tokens in bfloat16. The grid is SPLITS
-// blocks for each tile of 128 outputs. Two blocks fit on an SM, so that the next
-// kernel's can load their weights while these work.
+// blocks for each tile of 128 outputs. The cost is one read of the weights.
 #include "silu.cuh"
 #include "token_tile.cuh"
 
@@ -70,10 +69,12 @@ __global__ void __cluster_dims__(SPLITS) __launch_bounds__(THREADS, 2)
     const int gate = top + tile.pair();
     const float2 biases = {bias_of(bias, gate, width),
                            bias_of(bias, gate + width, 2 * width)};
-    tile.multiply(tile.pair(), tile.pair() + BOX_ROWS, eps, [&](int item, float2 y) {
-        const float result = Silu{}(y.x + biases.x) * (y.y + biases.y);
-        if (gate < width) out[size_t(tile.token(item)) * width + gate] = bf16(result);
-    });
+    tile.template multiply<2>(
+        tile.pair(), tile.pair() + BOX_ROWS, eps, [&](int item, float2 y) {
+            const float result = Silu{}(y.x + biases.x) * (y.y + biases.y);
+            if (gate < width)
+                out[size_t(tile.token(item)) * width + gate] = bf16(result);
+        });
 }
 
 // A linear layer of `rows` outputs, added to the residual stream. `rows` is even.
@@ -110,9 +111,10 @@ __global__ void __cluster_dims__(SPLITS) __launch_bounds__(THREADS, 2)
     TokenTile<true, SPLITS, STAGES> tile({x, norm, weight, tokens, cols}, top,
                                          top + BOX_ROWS);
     const int row = top + tile.pair();
-    tile.multiply(tile.pair(), tile.pair() + BOX_ROWS, eps, [&](int item, float2 y) {
-        bf16* to = out + size_t(tile.token(item)) * rows + row;
-        if (row < rows) to[0] = bf16(y.x);
-        if (row + BOX_ROWS < rows) to[BOX_ROWS] = bf16(y.y);
-    });
+    tile.template multiply<2>(
+        tile.pair(), tile.pair() + BOX_ROWS, eps, [&](int item, float2 y) {
+            bf16* to = out + size_t(tile.token(item)) * rows + row;
+            if (row < rows) to[0] = bf16(y.x);
+            if (row + BOX_ROWS < rows) to[BOX_ROWS] = bf16(y.y);
+        });
 }

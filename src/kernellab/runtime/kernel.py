@@ -215,7 +215,8 @@ class Kernel:
         """Launches it or, while a plan is being made, adds the launch to that."""
         self.backend.launched.add((self.source.text, self.source.options, self.name))
         cooperative = cooperative or self.enable_cooperative_groups
-        settings = geometry, self.max_dynamic_shared_size_bytes, cooperative, self.starts_early
+        starts_early = self.starts_early and self.backend.overlaps_launches
+        settings = geometry, self.max_dynamic_shared_size_bytes, cooperative, starts_early
         last_settings, launcher = self._last_launch
         if launcher is None or settings != last_settings:
             launcher = self.backend.launcher(self.source, self.name, *settings)

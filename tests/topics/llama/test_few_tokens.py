@@ -23,7 +23,9 @@ def hopper():
         yield
 
 
-@pytest.mark.parametrize(("batch", "length", "cols", "splits"), [(1, 2, 8, 1), (32, 2, 328, 1), (7, 3, 904, 3)])
+@pytest.mark.parametrize(
+    ("batch", "length", "cols", "splits"), [(1, 2, 8, 1), (32, 2, 328, 1), (7, 3, 904, 3), (5, 1, 384, 6)]
+)
 def test_each_kernel_is_right_and_the_sanitizer_finds_nothing(rng, monkeypatch, batch, length, cols, splits):
     def normal(*shape, scale=1.0):
         on_host = (scale * rng.standard_normal(shape)).astype(bfloat16)
@@ -37,7 +39,7 @@ def test_each_kernel_is_right_and_the_sanitizer_finds_nothing(rng, monkeypatch, 
         launch(kernel, geometry, values)
 
     launch = Kernel.launch_bound
-    monkeypatch.setattr(few_tokens, "splits_for", lambda *_: splits)
+    monkeypatch.setattr(few_tokens, "splits_and_ring", lambda *_: (splits, 100 * 1024))
     monkeypatch.setattr(Kernel, "launch_bound", sanitized)
     (x, x64), (norm, norm64), (bias, bias64) = normal(batch, length, cols), normal(cols), normal(144)
     (weight, weight64), (stream, stream64) = normal(144, cols, scale=cols**-0.5), normal(batch, length, 144)

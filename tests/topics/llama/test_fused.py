@@ -64,8 +64,8 @@ def test_each_kernel_is_right_to_one_rounding(rng, dtype, cols):
 @pytest.mark.parametrize("cols", [131, 2056])
 def test_the_sanitizer_finds_nothing(cols):
     kernel, threads = llama.fused_gemv("gemv_logits", cols, np.dtype(np.float32))
-    x, weight = cp.ones(cols, np.float32), cp.ones((3, cols), np.float32)
-    assert not kl.sanitize(kernel, 2, threads, (cp.empty(3, np.float32), x, x, weight, 0.1, 3, cols))
+    x, weight = cp.ones(cols, np.float32), cp.ones((11, cols), np.float32)
+    assert not kl.sanitize(kernel, 2, threads, (cp.empty(11, np.float32), x, x, weight, 0.1, 11, cols))
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), list(zip(DTYPES, (1e-4, 0.02, 0.15), strict=True)))

@@ -9,7 +9,7 @@ from kernellab.ops.gpt2 import token_rows
 from kernellab.ops.operands import packing
 from kernellab.ops.versions import course_kernel
 from kernellab.runtime.arguments import Array
-from kernellab.runtime.device import array_module
+from kernellab.runtime.device import array_module, device
 from kernellab.runtime.directives import ceil_div
 from kernellab.runtime.kernel import Kernel
 from kernellab.runtime.plans import planned
@@ -88,6 +88,11 @@ def fused_gemv(name: str, cols: int, dtype: np.dtype) -> tuple[Kernel, int]:
     return course_kernel("llama/22_fused_gemv.cu", name)[*types, threads, ceil_div(vectors, threads)], threads
 
 
+def blocks_for(pairs: int) -> int:
+    """A block takes up to four pairs of rows, which share the work on its input, if every SM still has eight."""
+    return ceil_div(pairs, min(max(pairs // (8 * device().sms(if_simulated=1)), 1), 4))
+
+
 def _gemv_for(name: str, weight: Array) -> tuple[Kernel, int]:
     """It reads its weights before the previous launch has ended, so that launch must not be the one to write them."""
     kernel, threads = fused_gemv(name, weight.shape[1], weight.dtype)
@@ -126,7 +131,7 @@ def gemv_swiglu(x: Array, norm: Array, weight: Array, bias: Array | None, eps: f
     """swiglu(linear(rms_norm(x))) for one token. As in the others, `weight` is (outputs, inputs)."""
     out, cols = array_module().empty((*x.shape[:-1], len(weight) // 2), x.dtype), x.size
     kernel, threads = _gemv_for("gemv_swiglu", weight)
-    kernel(out.size, threads, (out, *_packed(x, norm, weight, bias), float(eps), cols))
+    kernel(blocks_for(out.size), threads, (out, *_packed(x, norm, weight, bias), float(eps), out.size, cols))
     return out
 
 
@@ -143,5 +148,5 @@ def gemv_logits(x: Array, norm: Array, weight: Array, eps: float) -> Array:
     """linear(rms_norm(x)) for one token, as a row."""
     out = array_module().empty((1, len(weight)), x.dtype)
     kernel, threads = _gemv_for("gemv_logits", weight)
-    kernel(ceil_div(out.size, 2), threads, (out, *_packed(x, norm, weight), float(eps), *weight.shape))
+    kernel(blocks_for(ceil_div(out.size, 2)), threads, (out, *_packed(x, norm, weight), float(eps), *weight.shape))
     return out

@@ -20,7 +20,8 @@ from kernellab.runtime.tensor_map import panel_map
 FILE = "llama/23_fused_gemm.cu"
 MOST_TOKENS = 64
 _OUTPUTS, _BOX_ROWS, _GAIN_ROWS, _TILE_K, _THREADS = 128, 64, 8, 64, 288
-_STAGES, _STAGE_BYTES, _MOST_SPLITS = 4, 25 * 1024, 8
+_MOST_SPLITS, _LEAST_K_TILES = 8, 8  # the second is for each split
+_LONE_RING, _PAIRED_RING = 144 * 1024, 100 * 1024  # the bytes with which one block fits on an SM, and two
 
 
 def fits(tokens: int, widths: Iterable[int], head_dim: int, dtype: np.dtype) -> bool:
@@ -30,17 +31,26 @@ def fits(tokens: int, widths: Iterable[int], head_dim: int, dtype: np.dtype) -> 
     return dtype == DTYPES["bf16"] and has_aligned_rows and is_in_tiles and device_runs(FILE)
 
 
-def splits_for(tiles: int, cols: int) -> int:
-    """The largest cluster that leaves each block an SM and two K-tiles."""
-    return max(1, min(device().sms(if_simulated=4) // tiles, cols // (2 * _TILE_K), _MOST_SPLITS))
+def splits_and_ring(tiles: int, cols: int) -> tuple[int, int]:
+    """A cluster's blocks, and the most bytes in each one's ring.
+
+    Blocks that start early take whatever room there is, and would crowd onto a few SMs. So a small layer's are made too
+    large to share an SM. They are for only three SMs in four, since a cluster needs its SMs to be neighbours.
+    """
+    sms, most = device().sms(), min(cols // (_LEAST_K_TILES * _TILE_K), _MOST_SPLITS)
+    lone = 3 * sms // 4 // tiles
+    splits, ring = (lone, _LONE_RING) if lone > 1 else (2 * sms // tiles, _PAIRED_RING)
+    return max(min(splits, most), 1), ring
 
 
 def _launch(name: str, outputs: tuple[Array, ...], x: Array, norm: Array | None, weight: Array, *rest: Any) -> None:
     rows, cols = weight.shape
     tiles = ceil_div(rows, _OUTPUTS)
-    splits = splits_for(tiles, cols)
-    kernel = course_kernel(FILE, name)[splits, _STAGES]
-    kernel.max_dynamic_shared_size_bytes = shared_bytes = _STAGES * _STAGE_BYTES + 1024  # and the barriers
+    splits, ring_bytes = splits_and_ring(tiles, cols)
+    stage_bytes = 2 * _TILE_K * (MOST_TOKENS + _OUTPUTS + (0 if norm is None else _GAIN_ROWS))
+    stages = ring_bytes // stage_bytes
+    kernel = course_kernel(FILE, name)[splits, stages]
+    kernel.max_dynamic_shared_size_bytes = shared_bytes = stages * stage_bytes + 1024  # and the barriers
     kernel.starts_early = all(is_packable(each) for each in (norm, weight) if each is not None)  # if neither is copied
     maps = [
         panel_map(packable(each), (each.size // cols, cols), (cols,), box_rows)

@@ -27,6 +27,7 @@ class Backend(ABC):
     spec: GpuSpec
     cp: ModuleType  # CuPy, or the simulator's subset of it
     cupyx: ModuleType
+    overlaps_launches = False  # whether a kernel's `starts_early` has any effect
     reason = ""  # why this is not a GPU
     has_unused_gpu = False  # the machine has a GPU that cannot be used, and nobody asked for the simulator
 
@@ -60,7 +61,7 @@ class Backend(ABC):
         """Loads a kernel, and does all that its launches of this shape have in common.
 
         A `cooperative` launch starts only when all its blocks can run at once, so they may wait for each other.
-        One that `starts_early` may overlap the kernel before it, if the device can do that.
+        One that `starts_early` may overlap the kernel before it.
         """
 
     @abstractmethod

@@ -36,7 +36,7 @@ class Gpu(Backend):
         self.name, self.label, self.arch = self.spec.name, f"the GPU ({self.spec.name})", self.spec.arch
         self._simulator = Simulator()
         has_driver = cupy.cuda.runtime.driverGetVersion() >= EARLY_LAUNCH_DRIVER
-        self._can_start_early = self.arch >= EARLY_LAUNCH_ARCH and has_driver
+        self.overlaps_launches = self.arch >= EARLY_LAUNCH_ARCH and has_driver
         self._modules: WeakKeyDictionary[Source, dict[str, Any]] = WeakKeyDictionary()
         _explain_running_out_of_memory()
 
@@ -72,7 +72,7 @@ class Gpu(Backend):
             if status := launch_early(function.ptr, geometry, cupy.cuda.get_current_stream().ptr, values):
                 raise driver.CUDADriverError(status)
 
-        return launch_overlapped if starts_early and self._can_start_early and not cooperative else launch
+        return launch_overlapped if starts_early and not cooperative else launch
 
     def pointer_to(self, array: Placeholder) -> Getter:
         """Passes only the address, since making a CuPy view is slow beside a launch."""

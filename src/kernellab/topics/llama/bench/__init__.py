@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import math
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache, partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from kernellab.models.language.cache import KVCache
 from kernellab.models.llama import Config, Llama
 from kernellab.models.llama.config import LLAMA_3_2_1B
 from kernellab.ops.operands import DTYPES
+from kernellab.runtime.device import device
 from kernellab.runtime.graphs import GraphArena
 from kernellab.tensor.recording import no_grad
 from kernellab.tensor.tensor import Tensor
@@ -56,6 +58,19 @@ def _as_graph(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
     return replay
 
 
+@contextmanager
+def _without_overlap() -> Iterator[None]:
+    """Each launch waits for the one before. A plan keeps the kind of launch that it was made with, so none is kept."""
+    backend = device()
+    usual = backend.overlaps_launches, backend.plans
+    backend.overlaps_launches, backend.plans = False, {}
+    try:
+        with using_answers({}):
+            yield
+    finally:
+        backend.overlaps_launches, backend.plans = usual
+
+
 def relative_error(got: np.ndarray, expected: np.ndarray) -> float:
     """That of the worst sequence."""
     return float((np.linalg.norm(got.astype(np.float64) - expected, axis=1) / np.linalg.norm(expected, axis=1)).max())
@@ -86,11 +101,12 @@ def contenders(config: Config, batch: int, cached: int, tokens: int) -> Iterator
             raise WrongResultError(f"{impl}'s logits are out by {error:.3g}, over {tolerance:.3g}. Nothing was saved.")
         return Contender(impl, launch)
 
-    ways: dict[str, dict[str, str]] = {"kernellab": {}}
+    ways: dict[str, AbstractContextManager] = {"kernellab": using_answers({})}
     if tokens == 1:  # the fused step gives way to the lab's block
-        ways["kernellab/unfused"] = {"llama.block": catalog.find("llama.block").solution}
-    for impl, answers in ways.items():
-        with using_answers(answers):
+        ways["kernellab/unfused"] = using_answers({"llama.block": catalog.find("llama.block").solution})
+        ways["kernellab/fused"] = _without_overlap()
+    for impl, way in ways.items():
+        with way:
             replay = _as_graph(_last_pass(model, ids, cached))
         yield verified(impl, replay, Tensor.numpy)
     if peer:
@@ -112,7 +128,7 @@ def prefill_flops(config: Config, tokens: int) -> int:
 
 def works() -> Iterator[Trial]:
     config = LLAMA_3_2_1B
-    ours = "kernellab", "kernellab/unfused"
+    ours = "kernellab", "kernellab/unfused", "kernellab/fused"
     for batch in (1, 64):
         decode = partial(contenders, config, batch, 512, 1)
         yield Trial(f"llama_decode/1b_b{batch}_t512/bf16", (*ours, *_PEERS), decode, decode_bytes(config, batch, 512))
