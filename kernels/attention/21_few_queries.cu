@@ -9,29 +9,52 @@ template <typename Math>
 struct ContiguousCache {
     Head<Math, 32> keys, values;
 
+    // Whether each row is D elements, in aligned vectors.
+    template <int D>
+    __device__ static bool has_whole_rows(const Head<Math, 32>& head) {
+        const size_t row_bytes = head.stride * sizeof(*head.first);
+        return head.head_dim == D && (size_t(head.first) | row_bytes) % 16 == 0;
+    }
+
     template <int D>
     __device__ void start_copy(Stage<Math, D>& stage, int key) const {
+        if constexpr (Math::IS_ASYNC) {
+            if (key + KEYS <= keys.length && has_whole_rows<D>(keys) &&
+                has_whole_rows<D>(values)) {
+                constexpr int WIDTH = 16 / sizeof(*keys.first);
+                const auto *k = keys.first + key * keys.stride,
+                           *v = values.first + key * values.stride;
+#pragma unroll
+                for (int i = 0; i < KEYS * D; i += 32 * WIDTH) {
+                    const int row = (i + threadIdx.x * WIDTH) / D,
+                              col = (i + threadIdx.x * WIDTH) % D;
+                    copy_once_async(stage.K.at(row, col), k + row * keys.stride + col);
+                    copy_once_async(stage.V.at(row, col), v + row * values.stride + col);
+                }
+                return;
+            }
+        }
         keys.start_copy(stage.K, key);
         values.start_copy(stage.V, key);
     }
 };
 
 // `row` counts all the queries of all the heads.
-template <typename T>
+template <typename T, int WIDTH>
 __device__ inline void store_result(T* out, Strides strides, float* lse, unsigned row,
-                                    int col, const Partial& sum, const Sizes& n,
+                                    int col, const Partial<WIDTH>& sum, const Sizes& n,
                                     float scale) {
     const int head = row / n.queries, query = row % n.queries;
-    out[strides.start_of(head, n) + query * strides.row + col] = sum.normalised();
+    sum.store_normalised(out + strides.start_of(head, n) + query * strides.row, col, n.d_v);
     if (col == 0) lse[row] = fmaf(sum.m, scale, __logf(sum.l));
 }
 
-// The block is (32, WARPS). With one split it writes the output, and otherwise its part
-// for few_queries_merge. `lengths` may be null. If it is not, a sequence has only that
+// The block is (32, WARPS). A cluster that has all the keys writes the output, and
+// otherwise its part for few_queries_merge. `lengths` may be null. If it is not, a sequence has only that
 // many keys, and its band moves back with their end. The scale must be positive.
 template <typename Math, int D, int WARPS, int STAGES,
           typename T = typename Math::Element, typename... MaskArguments>
-__global__ void __launch_bounds__(32 * WARPS)
+__global__ void IN_CLUSTERS __launch_bounds__(32 * WARPS)
     few_queries(float* split_O, float2* split_m_l, float* lse, T* out,
                 Strides out_strides, const int* lengths, const T* q, Strides q_strides,
                 const T* k, Strides k_strides, const T* v, Strides v_strides,
@@ -71,25 +94,25 @@ __global__ void __launch_bounds__(32 * WARPS)
         return is_hidden ? -INFINITY : s;
     };
     scale = mask_array.softmax_scale();
-    const auto finish = [&](int own_row, int col, Partial sum) {
+    const auto finish = [&](int own_row, int col, Partial<4> sum) {
         if (!is_valid) sum.l = NAN;
         const size_t row = size_t(first_head) * n.queries + first_row + own_row;
-        if (gridDim.y == 1) {
+        if (gridDim.y == CLUSTER) {
             store_result(out, out_strides, lse, row, col, sum, n, scale);
         } else {
-            store_split(split_O, split_m_l, row, col, n.d_v, sum);
+            store_part<D>(split_O, split_m_l, (row * gridDim.y + blockIdx.y) / CLUSTER, col, sum);
         }
     };
     attend_rows<Math, D, WARPS, STAGES>(cache, {n.first_visible(0), end}, rows, n.d_k,
-                                        n.d_v, scale, query_at, masked, finish);
+                                        scale, query_at, masked, finish);
 }
 
-// A block for each row, and a thread for each of its d_v elements. The scale is that of
+// A block for each row, and a thread for each of its D elements. The scale is that of
 // the softmax.
-template <typename T>
+template <typename T, int MOST_PARTS>
 __global__ void few_queries_merge(float* lse, T* out, Strides out_strides,
                                   const float* split_O, const float2* split_m_l,
-                                  int splits, BandedSizes n, float scale) {
+                                  int parts, BandedSizes n, float scale) {
     store_result(out, out_strides, lse, blockIdx.x, threadIdx.x,
-                 merged_splits(split_O, split_m_l, splits, scale), n, scale);
+                 merged_parts<MOST_PARTS>(split_O, split_m_l, parts, scale), n, scale);
 }

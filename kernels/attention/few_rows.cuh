@@ -3,15 +3,24 @@
 // take tiles of the keys in turn. The caller says where the keys are, and which are
 // hidden.
 #pragma once
-#include "online_softmax.cuh"
+#include "split_cluster.cuh"
+#include "partial.cuh"
+#include "read_once.cuh"
 #include "tf32_gemms.cuh"
 
 constexpr int ROWS = 16, KEYS = 16;  // a warp's tile of scores
-constexpr int MOST_SPLITS = 32;
 
 template <typename Math, int D>
 struct Stage {
     typename Math::template Tile<KEYS, D> K, V;
+};
+
+// What the cluster's blocks send to one of them, which finishes every CLUSTER-th row.
+template <int D>
+struct Inbox {
+    static constexpr int OWN_ROWS = (ROWS + CLUSTER - 1) / CLUSTER;
+    alignas(16) float O[OWN_ROWS][CLUSTER][D];
+    float2 m_l[OWN_ROWS][CLUSTER];
 };
 
 template <typename Math, int D, int WARPS, int STAGES>
@@ -20,10 +29,11 @@ struct SharedStorage {
     union {
         Stage<Math, D> stages[WARPS][STAGES];
         struct {  // each warp's results, once the stages are finished with
-            float O[ROWS][WARPS][D];
+            float O[WARPS][ROWS][D + 8];  // padded, so that rows start in other banks
             float2 m_l[ROWS][WARPS];
         } warps;
     };
+    Inbox<D> inbox;  // the launch leaves it out if there is no cluster
 };
 
 // One warp's pipeline. It calls use(stage, key) on the tiles at `first`, `first + step`
@@ -51,57 +61,85 @@ __device__ inline void for_each_tile(Stage<Math, D> (&stages)[STAGES],
     }
 }
 
-// One element of a row's unnormalised O, with the row's m (unscaled) and l.
-struct Partial {
-    float O, m, l;
-
-    // Brings `count` parts to one maximum, and adds them. The scale is the natural one.
-    template <int MOST>
-    __device__ static Partial merged(const float* O, int stride, const float2* m_l,
-                                     int count, float scale) {
-        Partial parts[MOST], sum{0.0f, -FLT_MAX, 0.0f};
+// The block's threads share out the rows of Q. Spare rows repeat the last.
+template <typename Math, int WARPS, typename Tile, typename QueryAt>
+__device__ inline void load_queries(Tile& Q, int rows, int d_k, QueryAt query_at) {
+    using T = typename Math::Element;
+    constexpr int LANES = 32 * WARPS / ROWS, WIDTH = 16 / sizeof(T);
+    const int thread = 32 * threadIdx.y + threadIdx.x;
+    const int row = thread / LANES, lane = thread % LANES;
+    const T* q = query_at(min(row, rows - 1));
+    if (Math::IS_ASYNC && d_k == Tile::cols && reinterpret_cast<size_t>(q) % 16 == 0) {
+        constexpr int STEP = LANES * WIDTH, COUNT = (Tile::cols + STEP - 1) / STEP;
+        const int first = lane * WIDTH;
+        if (first >= Tile::cols) return;
+        uint4 vectors[COUNT];
 #pragma unroll
-        for (int i = 0; i < MOST; ++i) {
-            parts[i] = i < count ? Partial{O[i * stride], m_l[i].x, m_l[i].y}
-                                 : Partial{0.0f, -FLT_MAX, 0.0f};
+        for (int i = 0; i < COUNT; ++i) {
+            vectors[i] = *reinterpret_cast<const uint4*>(q + first + i * STEP);
         }
 #pragma unroll
-        for (int i = 0; i < MOST; ++i) sum.m = fmaxf(sum.m, parts[i].m);
-#pragma unroll
-        for (int i = 0; i < MOST; ++i) {
-            const float rescale = fast_exp2((parts[i].m - sum.m) * in_base_2(scale));
-            sum.O += rescale * parts[i].O;
-            sum.l += rescale * parts[i].l;
+        for (int i = 0; i < COUNT; ++i) {
+            *reinterpret_cast<uint4*>(Q.at(row, first + i * STEP)) = vectors[i];
         }
-        return sum;
+    } else {
+#pragma unroll 8
+        for (int col = lane; col < Tile::cols; col += LANES) {
+            *Q.at(row, col) = col < d_k ? q[col] : T(0.0f);
+        }
     }
+}
 
-    // A row that saw no key gets 0.
-    __device__ float normalised() const { return l == 0.0f ? 0.0f : O / l; }
-};
+// Merges the warps' results, and then those of the cluster's blocks, and calls
+// finish(row, col, partial) on every four elements.
+template <int D, int WARPS, typename Storage, typename Finish>
+__device__ inline void merge_rows(Storage& smem, int rows, float scale, Finish finish) {
+    using Four = Partial<4>;
+    const int thread = 32 * threadIdx.y + threadIdx.x, rank = blockIdx.y % CLUSTER;
+    wait_for_starts();
+#pragma unroll 1
+    for (int i = 4 * thread; i < rows * D; i += 4 * 32 * WARPS) {
+        const int row = i / D, col = i % D;
+        const Four sum = Four::merged<WARPS>(WARPS, scale, [&](int warp) {
+            return Four::at(&smem.warps.O[warp][row][col], smem.warps.m_l[row][warp]);
+        });
+        if constexpr (CLUSTER == 1) {
+            finish(row, col, sum);
+        } else {
+            Inbox<D>& inbox = in_block(row % CLUSTER, smem.inbox);
+            store_part<D>(inbox.O[row / CLUSTER][0], inbox.m_l[row / CLUSTER], rank, col,
+                          sum);
+        }
+    }
+    if constexpr (CLUSTER > 1) {
+        sync_cluster();
+#pragma unroll 1
+        for (int i = 4 * thread; i / D * CLUSTER + rank < rows; i += 4 * 32 * WARPS) {
+            const int own = i / D, col = i % D;
+            const Four sum = Four::merged<CLUSTER>(CLUSTER, scale, [&](int block) {
+                return Four::at(&smem.inbox.O[own][block][col], smem.inbox.m_l[own][block]);
+            });
+            finish(own * CLUSTER + rank, col, sum);
+        }
+    }
+}
 
 // Attends to the keys of `range`, with a block of (32, WARPS). query_at(row) is where a
 // row of Q is. masked(score, half, key) gives a score, or -inf, in this lane's upper or
-// lower row. finish(row, col, partial) is called for each element of this split's O.
+// lower row. finish(row, col, partial) gets four elements of this cluster's O.
 template <typename Math, int D, int WARPS, int STAGES, typename Cache, typename QueryAt,
           typename Masked, typename Finish>
 __device__ inline void attend_rows(const Cache& cache, KeyRange range, int rows,
-                                   int d_k, int d_v, float scale, QueryAt query_at,
+                                   int d_k, float scale, QueryAt query_at,
                                    Masked masked, Finish finish) {
     using T = typename Math::Element;
     extern __shared__ __align__(1024) char memory[];
     auto& smem = *reinterpret_cast<SharedStorage<Math, D, WARPS, STAGES>*>(memory);
-    const int warp = threadIdx.y, thread = 32 * warp + threadIdx.x;
+    const int warp = threadIdx.y;
+    announce_start();
 
-    const auto load_queries = [&] {
-        constexpr int LANES = 32 * WARPS / ROWS;  // for each row
-        const int row = thread / LANES;
-        const T* q = query_at(min(row, rows - 1));  // spare rows repeat the last
-#pragma unroll 16
-        for (int i = 0; i < D; i += LANES) {
-            const int col = i + thread % LANES;
-            *smem.Q.at(row, col) = col < d_k ? q[col] : T(0.0f);
-        }
+    const auto prepare = [&] {
+        load_queries<Math, WARPS>(smem.Q, rows, d_k, query_at);
         __syncthreads();
     };
     Accumulator<D> O = {};
@@ -116,11 +154,11 @@ __device__ inline void attend_rows(const Cache& cache, KeyRange range, int rows,
     };
     for_each_tile(smem.stages[warp], cache,
                   range.begin + (blockIdx.y * WARPS + warp) * KEYS,
-                  gridDim.y * WARPS * KEYS, range.end, load_queries, attend);
+                  gridDim.y * WARPS * KEYS, range.end, prepare, attend);
 
     __syncthreads();
     for_each(O, [&](float x, int half, int col) {
-        if (row_of(half) < rows) smem.warps.O[row_of(half)][warp][col] = x;
+        if (row_of(half) < rows) smem.warps.O[warp][row_of(half)][col] = x;
     });
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -128,27 +166,5 @@ __device__ inline void attend_rows(const Cache& cache, KeyRange range, int rows,
         if (threadIdx.x % 4 == 0) smem.warps.m_l[row_of(half)][warp] = m_l;
     }
     __syncthreads();
-    for (int i = thread; i < rows * D; i += 32 * WARPS) {
-        const int row = i / D, col = i % D;
-        if (col >= d_v) continue;
-        finish(row, col,
-               Partial::merged<WARPS>(&smem.warps.O[row][0][col], D,
-                                      smem.warps.m_l[row], WARPS, scale));
-    }
-}
-
-// Keeps this split's part of an element of the output's row number `row`.
-__device__ inline void store_split(float* split_O, float2* split_m_l, size_t row,
-                                   int col, int d_v, const Partial& part) {
-    const size_t split = row * gridDim.y + blockIdx.y;
-    split_O[split * d_v + col] = part.O;
-    if (col == 0) split_m_l[split] = {part.m, part.l};
-}
-
-// Merges them, with a block for each row and a thread for each of its elements.
-__device__ inline Partial merged_splits(const float* split_O, const float2* split_m_l,
-                                        int splits, float scale) {
-    const size_t first = size_t(blockIdx.x) * splits;
-    return Partial::merged<MOST_SPLITS>(split_O + first * blockDim.x + threadIdx.x,
-                                        blockDim.x, split_m_l + first, splits, scale);
+    merge_rows<D, WARPS>(smem, rows, scale, finish);
 }

@@ -9,13 +9,18 @@
 #pragma once
 #include "warp_gemms.cuh"
 
+#ifndef MOST_STEPS
+#define MOST_STEPS 4
+#endif
+
 struct Split {
     unsigned high, low;
 };
 
-// Rounds to the nearest TF32, and keeps what that lost. The subtraction is exact.
+// Rounds to a TF32, and keeps what that lost. The subtraction is exact. The factor adds
+// about half of TF32's last place before the cut, and leaves infinities and NaNs alone.
 __device__ inline Split split(float x) {
-    const unsigned high = (__float_as_uint(x) + 0x1000) & 0xffffe000;
+    const unsigned high = __float_as_uint(x * 1.00035f) & 0xffffe000;
     return {high, __float_as_uint(x - __uint_as_float(high))};
 }
 
@@ -35,20 +40,25 @@ __device__ inline void mma_tf32(float* sums, const Split* a, const Split* b) {
           "r"(of_b(1)));
 }
 
-// sums += a (16 x 16) @ b (16 x 8). A tensor core rounds its sum towards zero, and over
-// a long sum those errors would pile up. So it starts from 0, with the small terms
-// first, and the CUDA cores add its result to the total.
-template <bool SWAPPED>
-__device__ inline void add_product(float* sums, const Split (&a)[8],
-                                   const Split (&b)[4]) {
+// sums += a (16 x 8 STEPS) @ b (8 STEPS x 8). A tensor core rounds its sum towards zero,
+// and over a long sum those errors would pile up. So it starts from 0, with the small
+// terms first, and the CUDA cores add its result to the total.
+template <bool SWAPPED, int STEPS>
+__device__ inline void add_product(float* sums, const Split* a, const Split* b) {
     float part[4] = {};
 #pragma unroll
-    for (int k = 0; k < 2; ++k) {
+    for (int k = 0; k < STEPS; ++k) {
         mma_tf32<!SWAPPED, SWAPPED>(part, a + 4 * k, b + 2 * k);
         mma_tf32<SWAPPED, !SWAPPED>(part, a + 4 * k, b + 2 * k);
     }
-    mma_tf32<false, false>(part, a, b);
-    mma_tf32<false, false>(part, a + 4, b + 2);
+    // An infinity's low part is inf - inf = NaN. fmaxf puts a finite number in its place,
+    // and the high parts' product, which is then not finite, decides the result.
+#ifndef NO_CLAMP
+#pragma unroll
+    for (float& small_terms : part) small_terms = fmaxf(small_terms, -FLT_MAX);
+#endif
+#pragma unroll
+    for (int k = 0; k < STEPS; ++k) mma_tf32<false, false>(part, a + 4 * k, b + 2 * k);
 #pragma unroll
     for (int i = 0; i < 4; ++i) sums[i] += part[i];
 }
@@ -102,16 +112,22 @@ struct Tf32Math : TensorMath<float> {
     template <bool SWAPPED = false, int ACROSS, typename TileA, typename TileB>
     __device__ static void gemm_ABt(float (&C)[ACROSS][4], TileA& A, int row,
                                     TileB& B) {
+        constexpr int STEPS = MOST_STEPS;
         const int lane = threadIdx.x % 32;
-#pragma unroll 2
-        for (int k = 0; k < TileA::cols; k += 16) {
-            Split a[8], b[4];
-            load_and_split(a, A.at(row + lane % 16, k + lane / 16 * 4));
-            load_and_split(a + 4, A.at(row + lane % 16, k + 8 + lane / 16 * 4));
+#pragma unroll(4 / STEPS)
+        for (int k = 0; k < TileA::cols; k += 8 * STEPS) {
+            Split a[4 * STEPS], b[2 * STEPS];
+#pragma unroll
+            for (int i = 0; i < STEPS; ++i) {
+                load_and_split(a + 4 * i, A.at(row + lane % 16, k + 8 * i + lane / 16 * 4));
+            }
 #pragma unroll
             for (int j = 0; j < ACROSS; ++j) {
-                load_and_split(b, B.at(8 * j + lane % 8, k + lane / 8 * 4));
-                add_product<SWAPPED>(C[j], a, b);
+#pragma unroll
+                for (int i = 0; i < STEPS; i += 2) {
+                    load_and_split(b + 2 * i, B.at(8 * j + lane % 8, k + 8 * i + lane / 8 * 4));
+                }
+                add_product<SWAPPED, STEPS>(C[j], a, b);
             }
         }
     }
@@ -121,20 +137,21 @@ struct Tf32Math : TensorMath<float> {
     template <int ACROSS, int A_ACROSS, typename TileB>
     __device__ static void gemm_AB(float (&C)[ACROSS][4], const float (&A)[A_ACROSS][4],
                                    TileB& B) {
+        constexpr int STEPS = A_ACROSS < MOST_STEPS ? A_ACROSS : MOST_STEPS;
         const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
 #pragma unroll
-        for (int k = 0; k < A_ACROSS; k += 2) {
-            Split a[8], b[4];
+        for (int k = 0; k < A_ACROSS; k += STEPS) {
+            Split a[4 * STEPS], b[2 * STEPS];
 #pragma unroll
-            for (int i = 0; i < 8; ++i)
+            for (int i = 0; i < 4 * STEPS; ++i)
                 a[i] = split(A[k + i / 4][i % 2 * 2 + i / 2 % 2]);
 #pragma unroll
             for (int j = 0; j < ACROSS; ++j) {
 #pragma unroll
-                for (int i = 0; i < 4; ++i) {
+                for (int i = 0; i < 2 * STEPS; ++i) {
                     b[i] = split(*B.at(8 * (k + i / 2) + 2 * t + i % 2, 8 * j + g));
                 }
-                add_product<false>(C[j], a, b);
+                add_product<false, STEPS>(C[j], a, b);
             }
         }
     }

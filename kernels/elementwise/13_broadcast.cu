@@ -3,11 +3,13 @@
 #include "divisor.cuh"
 #include "operators.cuh"
 #include "packed128.cuh"
+#include "read_once.cuh"
 
 // How a thread gets the elements of an operand for one 128-bit vector of the output.
 enum class Read {
     vector,    // they are neighbours, and aligned
     repeated,  // they are all one element
+    straddled,  // they are one element until a row ends, and then another
     gathered   // a row may end among them, so each is found by itself
 };
 
@@ -15,13 +17,14 @@ enum class Read {
 // contiguous one needs no division. Offsets have 32 bits.
 template <typename T, Read READ, int DIMS>
 struct Broadcast {
-    unsigned sizes[DIMS], strides[DIMS];
+    Divisor sizes[DIMS];  // whose reciprocals the host has worked out
+    unsigned strides[DIMS];
 
     __device__ unsigned offset(unsigned i) const {
         unsigned offset = 0;
 #pragma unroll
         for (int dim = DIMS - 1; dim > 0; --dim) {
-            const auto [outer, coordinate] = Divisor(sizes[dim]).divide(i);
+            const auto [outer, coordinate] = sizes[dim].divide(i);
             offset += coordinate * strides[dim];
             i = outer;
         }
@@ -30,15 +33,23 @@ struct Broadcast {
 
     template <int SIZE>
     __device__ void read(float (&values)[SIZE], const T* data, unsigned first) const {
-        Packed128<T> pack;
-        if constexpr (READ == Read::vector) pack = load128(data + offset(first));
+        if constexpr (READ == Read::vector) {
+            const auto* from = reinterpret_cast<const Packed128<T>*>(data + offset(first));
+            // An operand with one dimension is not repeated.
+            const Packed128<T> pack = DIMS == 1 ? read_once(from) : load128(from->values);
 #pragma unroll
-        for (int k = 0; k < SIZE; ++k) {
-            if constexpr (READ == Read::vector) values[k] = float(pack[k]);
-            if constexpr (READ == Read::repeated)
-                values[k] = float(data[offset(first)]);
-            if constexpr (READ == Read::gathered)
-                values[k] = float(data[offset(first + k)]);
+            for (int k = 0; k < SIZE; ++k) values[k] = float(pack[k]);
+        } else if constexpr (READ == Read::straddled) {
+            const Divisor row = sizes[DIMS - 1];
+            const unsigned left = row.value - row.divide(first).remainder;
+            const float one = data[offset(first)], other = data[offset(first + SIZE - 1)];
+#pragma unroll
+            for (int k = 0; k < SIZE; ++k) values[k] = k < left ? one : other;
+        } else {
+#pragma unroll
+            for (int k = 0; k < SIZE; ++k) {
+                values[k] = data[offset(READ == Read::repeated ? first : first + k)];
+            }
         }
     }
 };
@@ -46,22 +57,30 @@ struct Broadcast {
 // Broadcasting with one 128-bit vector a thread, as map_binary has. The small operand
 // is read many times, but from the caches.
 template <typename Op, typename T, typename A, Read READ_A, int DIMS_A, typename B,
-          Read READ_B, int DIMS_B>
+          Read READ_B, int DIMS_B, int EACH>
 __global__ void map_broadcast(T* __restrict__ out, const A* a, const B* b,
                               Broadcast<A, READ_A, DIMS_A> a_view,
                               Broadcast<B, READ_B, DIMS_B> b_view, unsigned n) {
     constexpr int SIZE = Packed128<T>::size;
-    const unsigned first = SIZE * (blockIdx.x * blockDim.x + threadIdx.x);
-    if (first + SIZE <= n) {
-        float left[SIZE], right[SIZE];
-        a_view.read(left, a, first);
-        b_view.read(right, b, first);
-        Packed128<T> pack;
+    const unsigned step = SIZE * blockDim.x, start = blockIdx.x * EACH * step;
+    if (start + EACH * step <= n) {
+        const unsigned first = start + SIZE * threadIdx.x;
+        float left[EACH][SIZE], right[EACH][SIZE];
 #pragma unroll
-        for (int k = 0; k < SIZE; ++k) pack[k] = T(Op{}(left[k], right[k]));
-        store128(out + first, pack);
+        for (int j = 0; j < EACH; ++j) {
+            a_view.read(left[j], a, first + j * step);
+            b_view.read(right[j], b, first + j * step);
+        }
+#pragma unroll
+        for (int j = 0; j < EACH; ++j) {
+            Packed128<T> pack;
+#pragma unroll
+            for (int k = 0; k < SIZE; ++k) pack[k] = T(Op{}(left[j][k], right[j][k]));
+            store128(out + first + j * step, pack);
+        }
     } else {
-        for (unsigned i = first; i < n; ++i) {
+#pragma unroll 4
+        for (unsigned i = start + threadIdx.x; i < n; i += blockDim.x) {
             out[i] = T(Op{}(float(a[a_view.offset(i)]), float(b[b_view.offset(i)])));
         }
     }

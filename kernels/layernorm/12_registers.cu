@@ -5,7 +5,7 @@
 // holds each row in its registers. Loops over registers cost no memory traffic, so it
 // uses the two-pass variance, and has no need of Welford's divisions.
 template <typename T, typename Pack, Form FORM, int THREADS_PER_ROW, int ROWS_PER_BLOCK,
-          int PACKS>
+          int PACKS, bool EARLY = false>
 __global__ void __launch_bounds__((THREADS_PER_ROW * ROWS_PER_BLOCK))
     norm_registers(T* __restrict__ out, T* __restrict__ total, float* mean, float* rstd,
                    const T* x, const T* residual, const T* weight, const T* bias,
@@ -18,6 +18,12 @@ __global__ void __launch_bounds__((THREADS_PER_ROW * ROWS_PER_BLOCK))
 
     float first = x[start];
     Share share(x + start, cols / Pack::size);
+    Pack weights[PACKS], biases[PACKS] = {};
+    const auto load_parameters = [&](int p) {
+        weights[p] = Share::at(weight, p);
+        if constexpr (!IS_RMS<FORM>) biases[p] = Share::at(bias, p);
+    };
+    if constexpr (EARLY) share.each(load_parameters);
     if constexpr (HAS_RESIDUAL<FORM>) {
         first = T(first + float(residual[start]));
         const Share other(residual + start, share.length);
@@ -39,8 +45,9 @@ __global__ void __launch_bounds__((THREADS_PER_ROW * ROWS_PER_BLOCK))
     if (row >= rows) return;
 
     share.each([&](int p) {
-        const Pack v = share[p], w = Share::at(weight, p);
-        const Pack b = IS_RMS<FORM> ? Pack{} : Share::at(bias, p);
+        const Pack v = share[p];
+        if constexpr (!EARLY) load_parameters(p);
+        const Pack w = weights[p], b = biases[p];
         Share::at(out + start, p) =
             make_pack<Pack>([&](int k) { return (v[k] - mu) * r * w[k] + b[k]; });
     });

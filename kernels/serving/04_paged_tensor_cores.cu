@@ -25,8 +25,8 @@ struct PagedCache {
             const size_t at = size_t(__shfl_sync(ALL_LANES, own_slot, row)) * d + col;
             if constexpr (Math::IS_ASYNC) {
                 if (d % WIDTH == 0 && col < d) {
-                    copy_async(stage.K.at(row, col), keys + at);
-                    copy_async(stage.V.at(row, col), values + at);
+                    copy_once_async(stage.K.at(row, col), keys + at);
+                    copy_once_async(stage.V.at(row, col), values + at);
                     continue;
                 }
             }
@@ -52,7 +52,7 @@ struct QueryTile {
 // (tiles * kv_heads, splits), whatever the lengths, so that a graph can replay it.
 template <typename Math, int D, int WARPS, int STAGES,
           typename T = typename Math::Element>
-__global__ void __launch_bounds__(32 * WARPS)
+__global__ void IN_CLUSTERS __launch_bounds__(32 * WARPS)
     paged_attention(float* split_O, float2* split_m_l, T* out, const T* q,
                     const T* keys, const T* values, const int* page_tables,
                     const int* tiles, size_t q_stride, int heads, int kv_heads, int d,
@@ -82,23 +82,23 @@ __global__ void __launch_bounds__(32 * WARPS)
     const auto masked = [&](float s, int half, int key) {
         return key < visible[half] ? s : -INFINITY;
     };
-    const auto finish = [&](int own_row, int col, const Partial& sum) {
+    const auto finish = [&](int own_row, int col, const Partial<4>& sum) {
         const size_t row =
             size_t(tile.first_token + token_of(own_row)) * heads + head_of(own_row);
-        if (gridDim.y == 1) {
-            out[row * d + col] = sum.normalised();
+        if (gridDim.y == CLUSTER) {
+            sum.store_normalised(out + row * d, col, d);
         } else {
-            store_split(split_O, split_m_l, row, col, d, sum);
+            store_part<D>(split_O, split_m_l, (row * gridDim.y + blockIdx.y) / CLUSTER, col, sum);
         }
     };
-    attend_rows<Math, D, WARPS, STAGES>(cache, {0, end}, rows, d, d, scale, query_at,
+    attend_rows<Math, D, WARPS, STAGES>(cache, {0, end}, rows, d, scale, query_at,
                                         masked, finish);
 }
 
-// A block for each head of each token, and a thread for each of its d elements.
-template <typename T>
+// A block for each head of each token, and a thread for each of its D elements.
+template <typename T, int MOST_PARTS>
 __global__ void paged_merge(T* out, const float* split_O, const float2* split_m_l,
-                            int splits, float scale) {
-    out[size_t(blockIdx.x) * blockDim.x + threadIdx.x] =
-        merged_splits(split_O, split_m_l, splits, scale).normalised();
+                            int parts, int d, float scale) {
+    merged_parts<MOST_PARTS>(split_O, split_m_l, parts, scale)
+        .store_normalised(out + size_t(blockIdx.x) * d, threadIdx.x, d);
 }

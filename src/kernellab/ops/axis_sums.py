@@ -37,13 +37,15 @@ def _sum_middle(x: Array, dtype: np.dtype) -> Array:
     constants: tuple[int, ...]
     if inner == 1:
         team = min(power_of_two(ceil_div(length // size, _AHEAD)), THREADS)
-        name, constants, block, sizes = "last_axis_sums", (team,), (team, THREADS // team), x.shape[:2]
+        name, constants, block, sizes = "last_axis_sums", (team, _AHEAD), (team, THREADS // team), x.shape[:2]
         blocks, passes = ceil_div(outer, THREADS // team), ceil_div(length // size, team * _AHEAD)
     else:
         shared = ColumnBlock.of(length, inner // size, size * x.itemsize, _AHEAD)
-        name, constants, block, sizes = "middle_axis_sums", shared.shape, shared.shape, x.shape
+        name, constants, block, sizes = "middle_axis_sums", (*shared.shape, _AHEAD), shared.shape, x.shape
         blocks, passes = ceil_div(outer * inner // size, shared.lanes), ceil_div(length, shared.team * _AHEAD)
     segments = segments_for(blocks, passes) if passes > _PASSES_WORTH_A_LAUNCH else 1
+    if inner == 1:
+        sizes = (*sizes, ceil_div(length // size, segments))
     out = array_module().empty((outer, segments, inner), dtype if segments == 1 else np.float32)
     course_kernel(_FILE, name)[CUDA_TYPES[out.dtype], *types, *constants]((blocks, segments), block, (out, x, *sizes))
     return out if segments == 1 else _sum_middle(out, dtype)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kernellab.errors import ArgumentValueError
+from kernellab.ops.clusters import clustered_kernel
 from kernellab.ops.operands import CUDA_TYPES, PACK_BYTES, is_packable, require_floats, require_one_dtype
 from kernellab.ops.versions import Version, course_kernel
 from kernellab.runtime.arguments import Array
@@ -19,6 +20,7 @@ __all__ = ["add", "div", "gelu", "mul", "relu", "sigmoid", "sqrt", "sub"]  # as 
 UNARY_ARRAYS = 2  # one read and one written
 STRIDED = "elementwise/11_strided.cu"
 _MAP_THREADS, _BROADCAST_THREADS = 512, 256
+_EACH = 1
 VECTOR_BROADCASTS = range(2**20, 2**31)  # outputs. With fewer, the launch takes the time. More need 64-bit offsets
 _GELU_SCALE, _GELU_CUBIC = (2 / np.pi) ** 0.5, 0.044715
 
@@ -155,11 +157,12 @@ def _map_broadcast(op: str, out: Array, a: Array, b: Array) -> None:
         sizes, steps = zip(*merge_dimensions(out.shape, strides), strict=True)
         read = "vector" if steps[-1] else "repeated"
         if len(sizes) > 1 and sizes[-1] % size:
-            read = "gathered"
+            read = "straddled" if read == "repeated" and sizes[-1] > size else "gathered"
         constants += CUDA_TYPES[operand.dtype], f"Read::{read}", len(sizes)
-        views.append(np.array([((sizes, steps),)], [("fields", np.uint32, (2, len(sizes)))]))
-    kernel = course_kernel("elementwise/13_broadcast.cu", "map_broadcast")[op, CUDA_TYPES[out.dtype], *constants]
-    kernel(ceil_div(out.size, size * _BROADCAST_THREADS), _BROADCAST_THREADS, (out, a, b, *views, out.size))
+        divisors = [field for each in sizes for field in (each, (2**32 - 1) // each)]
+        views.append(np.array([([*divisors, *steps],)], [("fields", np.uint32, 3 * len(sizes))]))
+    kernel = clustered_kernel("elementwise/13_broadcast.cu", "map_broadcast", 1)[op, CUDA_TYPES[out.dtype], *constants, _EACH]
+    kernel(ceil_div(out.size, size * _EACH * _BROADCAST_THREADS), _BROADCAST_THREADS, (out, a, b, *views, out.size))
 
 
 def map_strided(op: str, out: Array, a: Array, b: Array, template: Kernel | None = None) -> None:

@@ -8,13 +8,12 @@ from kernellab.errors import ArgumentValueError
 from kernellab.ops.attention.decoding import TILE, few_rows_plan
 from kernellab.ops.attention.general import math_for
 from kernellab.ops.gpt2 import token_rows
-from kernellab.ops.operands import CUDA_TYPES
+from kernellab.ops.operands import CUDA_TYPES, power_of_two
 from kernellab.ops.versions import course_kernel
 from kernellab.runtime.arguments import Array
 from kernellab.runtime.device import array_module
 from kernellab.runtime.directives import ceil_div
 from kernellab.runtime.plans import planned
-from kernellab.sim import WARP_SIZE
 
 TILE_FIELDS = 5  # of the kernel's QueryTile
 _PAGED, _HEAD_DIMS = "serving/04_paged_tensor_cores.cu", (64, 128, 256)
@@ -54,26 +53,10 @@ def attention_paged(q: Array, keys: Array, values: Array, page_tables: Array, ti
     element, math, padded = CUDA_TYPES[q.dtype], math_for(q.dtype), next(x for x in _HEAD_DIMS if x >= d)
     plan = few_rows_plan(math, padded, len(tiles) * kv_heads, slots)
     out, (q, q_stride) = cp.empty(q.shape, q.dtype), token_rows(q, 1)
-    parts = [cp.empty((tokens * heads, plan.splits, size), np.float32) if plan.splits > 1 else None for size in (d, 2)]
-    kernel = course_kernel(_PAGED, "paged_attention")[math.value.format(element), padded, plan.warps, plan.stages]
-    kernel.max_dynamic_shared_size_bytes = plan.shared_bytes
-    arguments = (
-        *parts,
-        out,
-        q,
-        keys,
-        values,
-        page_tables,
-        tiles,
-        q_stride,
-        heads,
-        kv_heads,
-        d,
-        slots,
-        page_size,
-        d**-0.5,
-    )
-    kernel((len(tiles) * kv_heads, plan.splits), (WARP_SIZE, plan.warps), arguments, plan.shared_bytes)
-    if plan.splits > 1:
-        course_kernel(_PAGED, "paged_merge")[element](tokens * heads, d, (out, *parts, plan.splits, d**-0.5))
+    parts, scale = plan.buffers(tokens * heads), d**-0.5
+    arrays, sizes = (out, q, keys, values, page_tables, tiles), (q_stride, heads, kv_heads, d, slots, page_size)
+    plan.launch(_PAGED, "paged_attention", (element,), len(tiles) * kv_heads, *parts, *arrays, *sizes, scale)
+    if plan.parts > 1:
+        merge = course_kernel(_PAGED, "paged_merge")[element, power_of_two(plan.parts)]
+        merge(tokens * heads, padded, (out, *parts, plan.parts, d, scale))
     return out

@@ -253,13 +253,17 @@ def test_a_cache_of_more_than_two_billion_elements(rng):
 
 
 @pytest.mark.no_gpu
-@pytest.mark.parametrize(("sizes", "causal"), [((1, 3, 1, 260, 260, 256), True), ((1, 5, 5, 20, 70, 192, 136), False)])
-def test_the_hopper_forward_pass_takes_large_heads(on_hopper, rng, sizes, causal):
-    inputs = arrays(rng, bfloat16, *sizes)
-    with kl.ledger.recording() as entries:
-        out = kl.attention(*map(cp.asarray, inputs[1:]), causal)
-    assert [entry.detail.partition("<")[0] for entry in entries if entry.kind == "launch"] == ["flash3"]
-    assert_close(out, by_formula(*inputs, causal)[0])
+@pytest.mark.parametrize(
+    ("sizes", "causal", "window", "spread"),
+    [
+        ((1, 3, 1, 260, 260, 256), True, None, 1),
+        ((2, 1, 1, 20, 70, 192, 136), False, None, 1),
+        ((1, 1, 1, 140, 250, 160), False, 40, 1e6),
+    ],
+)
+def test_the_hopper_kernels_take_large_heads(on_hopper, rng, sizes, causal, window, spread):
+    launched = check(arrays(rng, bfloat16, *sizes, spread=spread), causal, window=window)
+    assert launched[:4] == ["flash3", "flash3_prepare", "wide_backward", "flash3_finish"]
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])

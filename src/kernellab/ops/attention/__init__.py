@@ -127,7 +127,7 @@ def attention_backward(
         dout, out = _readable(dout, call.leading), _readable(out, call.leading)
         if short.takes(problem, *gradients):
             short.backward(problem, *gradients, dout, dmask=dmask)
-        elif hopper.takes_backward(problem, *gradients, dout, out) and not mask_gradient:
+        elif hopper.takes(problem, *gradients, dout, out) and not mask_gradient:
             hopper.backward(problem, *gradients, dout, out, packable(lse))
         else:
             general.backward(problem, *gradients, dout, out, packable(lse), dmask=dmask)

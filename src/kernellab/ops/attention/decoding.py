@@ -6,7 +6,8 @@ import numpy as np
 
 from kernellab.ops.attention.general import Math, math_for
 from kernellab.ops.attention.problem import Problem, is_vectorizable, with_strides
-from kernellab.ops.operands import PACK_BYTES
+from kernellab.ops.clusters import clustered_kernel
+from kernellab.ops.operands import PACK_BYTES, power_of_two
 from kernellab.ops.versions import course_kernel
 from kernellab.runtime.arguments import Array
 from kernellab.runtime.device import array_module, device
@@ -52,45 +53,51 @@ def one_query(p: Problem, out: Array, lengths: Array | None) -> None:
     merge(p.all_heads, _THREADS, (out, part_out, part_max_sum, parts, d_v, p.scale))
 
 
-def _shared_bytes(math: Math, head_dim: int, warps: int, stages: int) -> int:
-    return math.row_bytes(head_dim) * TILE * (1 + 2 * stages * warps)
-
-
 class FewRowsPlan(NamedTuple):
+    math: Math
+    head_dim: int
     warps: int
     stages: int
-    shared_bytes: int
-    splits: int
+    cluster: int  # blocks, which merge their results in shared memory
+    parts: int  # the clusters that share a tile's keys. A second kernel merges their results
+
+    @property
+    def shared_bytes(self) -> int:
+        row = self.math.row_bytes(self.head_dim)
+        results = self.warps * TILE * (4 * self.head_dim + 40)  # which take the stages' place
+        inbox = ceil_div(TILE, self.cluster) * self.cluster * (4 * self.head_dim + 8) if self.cluster > 1 else 0
+        return row * TILE + 1024 * ceil_div(max(2 * self.stages * self.warps * row * TILE, results), 1024) + inbox
+
+    def buffers(self, rows: int) -> list[Array | None]:
+        """For each part's O, and its m and l."""
+        shapes = ((rows, self.parts, size) for size in (self.head_dim, 2))
+        return [array_module().empty(shape, np.float32) if self.parts > 1 else None for shape in shapes]
+
+    def launch(self, file: str, name: str, types: tuple[str, ...], tiles: int, *arguments: object) -> None:
+        """`types` are the element's, and then any of the mask's."""
+        template = self.math.value.format(types[0]), self.head_dim, self.warps, self.stages, *types
+        kernel = clustered_kernel(file, name, self.cluster)[template]
+        kernel.max_dynamic_shared_size_bytes = self.shared_bytes
+        kernel((tiles, self.cluster * self.parts), (WARP_SIZE, self.warps), arguments, self.shared_bytes)
 
 
 def few_rows_plan(math: Math, head_dim: int, tiles: int, keys: int) -> FewRowsPlan:
     """For a kernel on few_rows.cuh that has this many tiles of rows, each with at most this many keys."""
     spec = device().spec
-    warps, stages = next(
-        each
-        for each in ((4, 2), (2, 2), (1, 2), (1, 1))
-        if _shared_bytes(math, head_dim, *each) <= spec.shared_bytes_per_block
-    )
-    shared_bytes = _shared_bytes(math, head_dim, warps, stages)
+    plans = (FewRowsPlan(math, head_dim, *each, 1, 1) for each in ((4, 2), (2, 2), (1, 2), (1, 1)))
+    plan = next(each for each in plans if each.shared_bytes <= spec.shared_bytes_per_block)
     # One wave of blocks, with at most four to an SM, has enough loads in flight. More would only lengthen the merge.
-    room = min(4, spec.shared_bytes_per_sm // (shared_bytes + 1024) or 1) * device().sms(if_simulated=2)
-    splits = max(1, min(room // tiles, ceil_div(keys, warps * TILE), _MOST_SPLITS))
-    return FewRowsPlan(warps, stages, shared_bytes, splits)
+    room = min(4, spec.shared_bytes_per_sm // (plan.shared_bytes + 1024) or 1) * device().sms(if_simulated=2)
+    return plan._replace(parts=max(1, min(room // tiles, ceil_div(keys, plan.warps * TILE), _MOST_SPLITS)))
 
 
 def few_queries(p: Problem, out: Array, lse: Array, lengths: Array | None = None) -> None:
-    math, tiles = math_for(p.q.dtype), _row_tiles(p)
+    tiles, rows = _row_tiles(p), p.all_heads * p.queries
     keys = min(p.keys, p.band.stop - p.band.start + p.queries - 1)
-    warps, stages, shared_bytes, splits = few_rows_plan(math, p.padded_dim, tiles, keys)
-
-    rows, d_v = p.all_heads * p.queries, out.shape[-1]
-    parts = [array_module().empty((rows, splits, size), np.float32) if splits > 1 else None for size in (d_v, 2)]
-    results, sizes = (lse, *with_strides(out)), p.sizes_as("BandedSizes")
-    template = math.cuda_type(p), p.padded_dim, warps, stages, p.cuda_type, *p.mask_types
-    kernel = course_kernel(_FEW_QUERIES, "few_queries")[template]
-    kernel.max_dynamic_shared_size_bytes = shared_bytes
+    plan = few_rows_plan(math_for(p.q.dtype), p.padded_dim, tiles, keys)
+    parts, results, sizes = plan.buffers(rows), (lse, *with_strides(out)), p.sizes_as("BandedSizes")
     inputs = lengths, *with_strides(p.q, p.k, p.v), sizes, p.scale, *p.mask_arguments()
-    kernel((tiles, splits), (WARP_SIZE, warps), (*parts, *results, *inputs), shared_bytes)
-    if splits > 1:
-        merge = course_kernel(_FEW_QUERIES, "few_queries_merge")[p.cuda_type]
-        merge(rows, d_v, (*results, *parts, splits, sizes, 1.0 if p.adds_mask else p.scale))
+    plan.launch(_FEW_QUERIES, "few_queries", (p.cuda_type, *p.mask_types), tiles, *parts, *results, *inputs)
+    if plan.parts > 1:
+        merge = course_kernel(_FEW_QUERIES, "few_queries_merge")[p.cuda_type, power_of_two(plan.parts)]
+        merge(rows, p.padded_dim, (*results, *parts, plan.parts, sizes, 1.0 if p.adds_mask else p.scale))

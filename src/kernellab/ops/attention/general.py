@@ -71,7 +71,9 @@ def tiling(head_dim: int, math: Math, backward: bool, most_shared: int) -> Tilin
 
 
 def _tiling_for(p: Problem, backward: bool) -> Tiling:
-    return tiling(p.padded_dim, math_for(p.q.dtype), backward, device().spec.shared_bytes_per_block)
+    math = math_for(p.q.dtype)
+    is_narrow = math is Math.TF32 and max(p.k.shape[3], p.v.shape[3]) <= 32  # the others' panels are 64 wide
+    return tiling(32 if is_narrow else p.padded_dim, math, backward, device().spec.shared_bytes_per_block)
 
 
 def _launch(

@@ -14,6 +14,7 @@ from kernellab.runtime.tensor_map import can_map, panel_map
 
 _SPECIALISED, _FORWARD = "attention/16_specialised.cu", "attention/17_flash3.cu"
 _BACKWARD, _AROUND_BACKWARD = "attention/18_flash3_backward.cu", "attention/19_around_backward.cu"
+_WIDE_BACKWARD = "attention/24_wide_backward.cu"
 _TILE, _WARPGROUP = 128, 128
 _MAXIMA_WORDS = _TILE + 2  # in the kernels' `Maxima`
 
@@ -26,11 +27,6 @@ def takes(p: Problem, *others: Array) -> bool:
     """Whether TMA can reach every array."""
     arrays = p.q, p.k, p.v, *others
     return is_available() and all(is_vectorizable(x) and can_map(x, strides_of(x)) for x in arrays)
-
-
-def takes_backward(p: Problem, *others: Array) -> bool:
-    """With a larger head, a thread's registers would not hold its part of dK and dV."""
-    return p.padded_dim <= 128 and takes(p, *others)
 
 
 def _maps(box_rows: int, *arrays: Array) -> list[object]:
@@ -94,7 +90,9 @@ def backward(p: Problem, dq: Array, dk: Array, dv: Array, dout: Array, out: Arra
 
     maps = *_maps(STORE_BOX_ROWS, dk, dv), *_maps(LOAD_BOX_ROWS, dout, p.q, p.k, p.v)
     arguments = dq_accum, statistics, maxima, *maps, p.sizes, p.scale, p.causal, *p.mask_arguments()
-    _launch(_BACKWARD, "flash3_backward", template, p.all_heads * ceil_div(p.keys, _TILE), 3 * _WARPGROUP, *arguments)
+    is_wide = p.padded_dim > 128  # then a thread's registers hold only one of dK and dV
+    file, name, keys = (_WIDE_BACKWARD, "wide_backward", 64) if is_wide else (_BACKWARD, "flash3_backward", _TILE)
+    _launch(file, name, template, p.all_heads * ceil_div(p.keys, keys), 3 * _WARPGROUP, *arguments)
 
     finish = course_kernel(_AROUND_BACKWARD, "flash3_finish")[p.cuda_type, p.padded_dim]
     finish(dq_accum.size // 64**2, _WARPGROUP, (*_maps(STORE_BOX_ROWS, dq), dq_accum, p.sizes_as("Sizes"), p.scale))

@@ -1,0 +1,32 @@
+// Loads of data that a kernel reads once. They ask the L2 cache to evict their lines
+// first, so that a long read does not push out everything else.
+#pragma once
+#include "async_copy.cuh"
+
+template <typename Pack>
+__device__ inline Pack read_once(const Pack* from) {
+#ifndef KEEP
+    if constexpr (sizeof(Pack) == 16) {
+        const uint4 bits = __ldcs(reinterpret_cast<const uint4*>(from));
+        return reinterpret_cast<const Pack&>(bits);
+    } else
+#endif
+    {
+        return *from;
+    }
+}
+
+// As copy_async.
+__device__ inline void copy_once_async(void* to_shared, const void* from_global) {
+#ifdef KEEP
+    copy_async(to_shared, from_global);
+#else
+    uint64_t policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;"
+                 :
+                 : "r"(shared_address(to_shared)),
+                   "l"(__cvta_generic_to_global(from_global)), "l"(policy)
+                 : "memory");
+#endif
+}
