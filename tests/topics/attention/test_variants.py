@@ -165,6 +165,19 @@ def test_decoding_with_lengths_on_the_device(rng, dtype, heads, kv_heads, d, win
             assert_close(got[i, None], by_formula(*seen, "lower_right", window=window)[0])
 
 
+@pytest.mark.parametrize(("queries", "keys"), [(40, 40), (3, 300)])
+def test_float32_keeps_its_infinities_and_nans(rng, queries, keys):
+    dout, q, k, v = arrays(rng, np.float32, 1, 1, 1, queries, keys, 64)
+    q[..., 0] = abs(q[..., 0])
+    q[..., 1, :] = np.round(q[..., 1, :]) + 1  # whose low parts are 0
+    k[..., 5, 0] = -np.inf  # which hides that key
+    expected = by_formula(dout, q, np.delete(k, 5, 2), np.delete(v, 5, 2))[0]
+    v[..., 7, :3] = np.inf, -np.inf, np.uint32(0x7FFFFFFF).view(np.float32)  # the NaN that a GPU makes
+    got = kl.attention(*map(cp.asarray, (q, k, v)))
+    np.testing.assert_array_equal(got.get()[0, 0, :, :3], [[np.inf, -np.inf, np.nan]] * queries)
+    assert_close(got[..., 3:], expected[..., 3:])
+
+
 def test_a_graph_of_a_decode_step_follows_the_length(rng):
     inputs = arrays(rng, bfloat16, 9, 4, 1, 1, 100, 64)
     (_, q, k, v), lengths = map(cp.asarray, inputs), cp.ones(9, np.int32)

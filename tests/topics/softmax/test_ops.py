@@ -132,3 +132,10 @@ def test_the_last_block_reaches_past_two_to_the_32_elements():
 def test_the_reference_loss_survives_a_huge_maximum():
     losses, _ = cross_entropy_reference(np.full((1, 2), 1e30), np.array([0]), 1)
     np.testing.assert_allclose(losses, np.log(2))
+
+
+def test_the_framework_takes_any_axis_with_no_copy(launched, rng):
+    x = kl.Tensor(rng.standard_normal((3, 21, 8), np.float32), "cuda", requires_grad=True)
+    x.softmax(1).backward(np.ones(x.shape, np.float32))
+    assert "softmax_columns" in launched()
+    assert "Identity" not in launched()

@@ -24,6 +24,20 @@ class Softmax(Function):
         return dispatch("softmax_backward", *map(widened, (dout, *ctx.saved_tensors)))
 
 
+class SoftmaxAlong(Function):
+    """Along an axis other than the last, which is beyond the lab's kernels."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, axis: int) -> Tensor:
+        out, ctx.axis = dispatch("softmax_along", x, axis), axis
+        ctx.save_for_backward(out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Context, dout: Tensor) -> Tensor:
+        return dispatch("softmax_along_backward", *map(widened, (dout, *ctx.saved_tensors)), ctx.axis)
+
+
 class LayerNorm(Function):
     @staticmethod
     def forward(ctx: Context, x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
@@ -77,9 +91,8 @@ def softmax(x: Tensor, dim: int = -1) -> Tensor:
     require_floats("softmax", x=x)
     if not x.ndim:
         return softmax(x[None], dim)[0]
-    if axis_of("softmax", dim, x.ndim) == x.ndim - 1:
-        return Softmax.apply(x)
-    return Softmax.apply(x.transpose(dim, -1)).transpose(dim, -1)
+    axis = axis_of("softmax", dim, x.ndim)
+    return Softmax.apply(x) if axis == x.ndim - 1 else SoftmaxAlong.apply(x, axis)
 
 
 def layer_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = EPS) -> Tensor:

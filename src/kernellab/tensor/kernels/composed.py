@@ -33,8 +33,9 @@ def linear_cross_entropy(device: str, x: Array, table: Array, targets: Array) ->
     return run(device, "cross_entropy", run(device, "matmul", x, table.T), targets)
 
 
-def softmax_backward(device: str, dout: Array, out: Array) -> Array:
-    dots = run(device, "sum_to", run(device, "mul", dout, out), (*out.shape[:-1], 1))
+def softmax_backward(device: str, dout: Array, out: Array, axis: int = -1) -> Array:
+    shape = (*out.shape[:axis], 1, *out.shape[axis:][1:])
+    dots = run(device, "sum_to", run(device, "mul", dout, out), shape)
     return run(device, "mul", out, run(device, "sub", dout, dots))
 
 
@@ -46,4 +47,5 @@ for _each in (matmul_gelu, bias_gelu_backward, residual_layer_norm, residual_lay
     register("cpu", _each.__name__)(partial(_each, "cpu"))
 for _device in ("cpu", "cuda"):
     register(_device, "softmax_backward")(partial(softmax_backward, _device))
+    register(_device, "softmax_along_backward")(partial(softmax_backward, _device))
     register(_device, "matmul_backward")(partial(matmul_backward, _device))

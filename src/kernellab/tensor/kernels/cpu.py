@@ -95,6 +95,7 @@ _ONE_LINERS: dict[str, Callable[..., Any]] = {
     "where_not_positive": lambda value, x: np.where(x > 0, 0, value),
     "sum_to": sum_to,
     "softmax": lambda x: softmax_reference(x) if x.size else x,
+    "softmax_along": lambda x, axis: softmax_reference(x, axis) if x.size else x,
     "matmul": lambda a, b, bias=None: a @ b if bias is None else a @ b + bias,
     "embedding": lambda ids, table: table[ids],
     "layer_norm_backward": layernorm.layer_norm_backward_reference,

@@ -45,6 +45,7 @@ _KERNELS: dict[str, Callable[..., Any]] = {
     "gelu_backward": lambda dout, x, form: autograd.pointwise(f"GeluBackward<{int(form == 'tanh')}>", dout, b=x),
     "sum_to": autograd.sum_to,
     "softmax": softmax,
+    "softmax_along": softmax,
     "layer_norm": layernorm.layer_norm_forward,
     "layer_norm_backward": layernorm.layer_norm_backward,
     "rms_norm_backward": layernorm.rms_norm_backward,
