@@ -4,6 +4,7 @@
 // hidden.
 #pragma once
 #include "split_cluster.cuh"
+#include "divisor.cuh"
 #include "partial.cuh"
 #include "read_once.cuh"
 #include "tf32_gemms.cuh"
@@ -21,6 +22,7 @@ struct Inbox {
     static constexpr int OWN_ROWS = (ROWS + CLUSTER - 1) / CLUSTER;
     alignas(16) float O[OWN_ROWS][CLUSTER][D];
     float2 m_l[OWN_ROWS][CLUSTER];
+    Deliveries deliveries;
 };
 
 template <typename Math, int D, int WARPS, int STAGES>
@@ -35,6 +37,26 @@ struct SharedStorage {
     };
     Inbox<D> inbox;  // the launch leaves it out if there is no cluster
 };
+
+// Eight lanes copy a row of `size` elements into a tile, and pad it with zeros.
+// VECTORIZED says that rows are whole, aligned 128-bit vectors of the tile's type.
+template <bool VECTORIZED, typename Tile, typename T>
+__device__ inline void copy_row(Tile& tile, int row, const T* from, int size) {
+    const int lane = threadIdx.x % 8;
+    if constexpr (VECTORIZED) {
+        constexpr int WIDTH = 16 / sizeof(T);
+#pragma unroll
+        for (int i = 0; i < Tile::cols; i += 8 * WIDTH) {
+            copy_once_async(tile.at(row, lane * WIDTH) + (tile.at(0, i) - tile.at(0, 0)),
+                            from + lane * WIDTH + i, lane * WIDTH < size - i);
+        }
+    } else {
+#pragma unroll 8
+        for (int col = lane; col < Tile::cols; col += 8) {
+            *tile.at(row, col) = col < size ? from[col] : T(0.0f);
+        }
+    }
+}
 
 // One warp's pipeline. It calls use(stage, key) on the tiles at `first`, `first + step`
 // and so on, up to `end`. The whole block calls `prepare` while the first are on their
@@ -61,42 +83,14 @@ __device__ inline void for_each_tile(Stage<Math, D> (&stages)[STAGES],
     }
 }
 
-// The block's threads share out the rows of Q. Spare rows repeat the last.
-template <typename Math, int WARPS, typename Tile, typename QueryAt>
-__device__ inline void load_queries(Tile& Q, int rows, int d_k, QueryAt query_at) {
-    using T = typename Math::Element;
-    constexpr int LANES = 32 * WARPS / ROWS, WIDTH = 16 / sizeof(T);
-    const int thread = 32 * threadIdx.y + threadIdx.x;
-    const int row = thread / LANES, lane = thread % LANES;
-    const T* q = query_at(min(row, rows - 1));
-    if (Math::IS_ASYNC && d_k == Tile::cols && reinterpret_cast<size_t>(q) % 16 == 0) {
-        constexpr int STEP = LANES * WIDTH, COUNT = (Tile::cols + STEP - 1) / STEP;
-        const int first = lane * WIDTH;
-        if (first >= Tile::cols) return;
-        uint4 vectors[COUNT];
-#pragma unroll
-        for (int i = 0; i < COUNT; ++i) {
-            vectors[i] = *reinterpret_cast<const uint4*>(q + first + i * STEP);
-        }
-#pragma unroll
-        for (int i = 0; i < COUNT; ++i) {
-            *reinterpret_cast<uint4*>(Q.at(row, first + i * STEP)) = vectors[i];
-        }
-    } else {
-#pragma unroll 8
-        for (int col = lane; col < Tile::cols; col += LANES) {
-            *Q.at(row, col) = col < d_k ? q[col] : T(0.0f);
-        }
-    }
-}
-
 // Merges the warps' results, and then those of the cluster's blocks, and calls
 // finish(row, col, partial) on every four elements.
 template <int D, int WARPS, typename Storage, typename Finish>
 __device__ inline void merge_rows(Storage& smem, int rows, float scale, Finish finish) {
     using Four = Partial<4>;
     const int thread = 32 * threadIdx.y + threadIdx.x, rank = blockIdx.y % CLUSTER;
-    wait_for_starts();
+    Inbox<D>& inbox = smem.inbox;
+    inbox.deliveries.wait_for_receivers();
 #pragma unroll 1
     for (int i = 4 * thread; i < rows * D; i += 4 * 32 * WARPS) {
         const int row = i / D, col = i % D;
@@ -106,18 +100,19 @@ __device__ inline void merge_rows(Storage& smem, int rows, float scale, Finish f
         if constexpr (CLUSTER == 1) {
             finish(row, col, sum);
         } else {
-            Inbox<D>& inbox = in_block(row % CLUSTER, smem.inbox);
-            store_part<D>(inbox.O[row / CLUSTER][0], inbox.m_l[row / CLUSTER], rank, col,
-                          sum);
+            const int owner = row % CLUSTER, own = row / CLUSTER;
+            const float m_l[] = {sum.m, sum.l};
+            inbox.deliveries.send(owner, &inbox.O[own][rank][col], sum.O.of);
+            if (col == 0) inbox.deliveries.send(owner, &inbox.m_l[own][rank], m_l);
         }
     }
     if constexpr (CLUSTER > 1) {
-        sync_cluster();
+        inbox.deliveries.wait();
 #pragma unroll 1
         for (int i = 4 * thread; i / D * CLUSTER + rank < rows; i += 4 * 32 * WARPS) {
             const int own = i / D, col = i % D;
             const Four sum = Four::merged<CLUSTER>(CLUSTER, scale, [&](int block) {
-                return Four::at(&smem.inbox.O[own][block][col], smem.inbox.m_l[own][block]);
+                return Four::at(&inbox.O[own][block][col], inbox.m_l[own][block]);
             });
             finish(own * CLUSTER + rank, col, sum);
         }
@@ -127,7 +122,7 @@ __device__ inline void merge_rows(Storage& smem, int rows, float scale, Finish f
 // Attends to the keys of `range`, with a block of (32, WARPS). query_at(row) is where a
 // row of Q is. masked(score, half, key) gives a score, or -inf, in this lane's upper or
 // lower row. finish(row, col, partial) gets four elements of this cluster's O.
-template <typename Math, int D, int WARPS, int STAGES, typename Cache, typename QueryAt,
+template <typename Math, int D, int WARPS, int STAGES, bool VECTORIZED, typename Cache, typename QueryAt,
           typename Masked, typename Finish>
 __device__ inline void attend_rows(const Cache& cache, KeyRange range, int rows,
                                    int d_k, float scale, QueryAt query_at,
@@ -136,10 +131,15 @@ __device__ inline void attend_rows(const Cache& cache, KeyRange range, int rows,
     extern __shared__ __align__(1024) char memory[];
     auto& smem = *reinterpret_cast<SharedStorage<Math, D, WARPS, STAGES>*>(memory);
     const int warp = threadIdx.y;
-    announce_start();
-
+#pragma unroll 1
+    for (int row = 4 * warp + threadIdx.x / 8; row < ROWS; row += 4 * WARPS) {
+        copy_row<VECTORIZED>(smem.Q, row, query_at(row), row < rows ? d_k : 0);
+    }
+    Math::commit();
     const auto prepare = [&] {
-        load_queries<Math, WARPS>(smem.Q, rows, d_k, query_at);
+        const int own_rows = (rows + CLUSTER - 1 - blockIdx.y % CLUSTER) / CLUSTER;
+        smem.inbox.deliveries.expect(own_rows * CLUSTER * (4 * D + sizeof(float2)));
+        Math::template wait<STAGES>();  // for Q
         __syncthreads();
     };
     Accumulator<D> O = {};

@@ -1,6 +1,7 @@
 // What attention to some of the keys gives, and how such parts are merged.
 #pragma once
 #include "online_softmax.cuh"
+#include "split_cluster.cuh"
 
 // WIDTH neighbouring elements of a row's unnormalised O, with its m (unscaled) and l.
 template <int WIDTH>
@@ -49,8 +50,9 @@ struct Partial {
 // Where one cluster cannot take all of a row's keys, each keeps its part in global
 // memory. O is (rows, parts, D), and m_l is (rows, parts).
 template <int D>
-__device__ inline void store_part(float* O, float2* m_l, size_t index, int col,
+__device__ inline void store_part(float* O, float2* m_l, size_t row, int col,
                                   const Partial<4>& part) {
+    const size_t index = (row * gridDim.y + blockIdx.y) / CLUSTER;
     reinterpret_cast<Partial<4>::Elements&>(O[index * D + col]) = part.O;
     if (col == 0) m_l[index] = {part.m, part.l};
 }

@@ -99,7 +99,10 @@ __device__ inline float sum_down(const float (&parts)[PARTS][SIZE][LANES], int k
 template <typename Out, typename T, typename Pack, int LANES, int TEAM, int AHEAD>
 __global__ void IN_CLUSTERS __launch_bounds__(LANES* TEAM)
     middle_axis_sums(Out* out, const T* x, size_t outer, size_t length, size_t inner) {
-    announce_start();
+    __shared__ Deliveries deliveries;
+    __shared__ float of_block[CLUSTER][Pack::size][LANES];
+    const int rank = blockIdx.y % CLUSTER;
+    deliveries.expect(rank == 0 ? sizeof(of_block) : 0);
     const ColumnShare column(outer, length, inner / Pack::size);
     const Pack* packs = reinterpret_cast<const Pack*>(x) + column.at(0);
     float sums[Pack::size] = {};
@@ -109,7 +112,6 @@ __global__ void IN_CLUSTERS __launch_bounds__(LANES* TEAM)
     // The team's members in one warp add up by shuffles, and its warps in shared memory.
     constexpr int IN_WARP = LANES < WARP_SIZE ? WARP_SIZE / LANES : 1;
     __shared__ float of_warp[TEAM / IN_WARP][Pack::size][LANES];
-    __shared__ float of_block[CLUSTER][Pack::size][LANES];
 #pragma unroll
     for (int k = 0; k < Pack::size; ++k) {
         for (int distance = WARP_SIZE / 2; distance >= LANES; distance /= 2) {
@@ -120,13 +122,13 @@ __global__ void IN_CLUSTERS __launch_bounds__(LANES* TEAM)
         }
     }
     __syncthreads();
-    wait_for_starts();
-    const int rank = blockIdx.y % CLUSTER;
+    deliveries.wait_for_receivers();
     if constexpr (CLUSTER > 1) {
         for (int k = threadIdx.y; k < Pack::size; k += TEAM) {
-            in_block(0, of_block)[rank][k][threadIdx.x] = sum_down(of_warp, k);
+            const float sum[] = {sum_down(of_warp, k)};
+            deliveries.send(0, &of_block[rank][k][threadIdx.x], sum);
         }
-        sync_cluster();
+        deliveries.wait();
     }
     if (rank > 0 || !column.exists) return;
     out += column.result_at(blockIdx.y / CLUSTER, gridDim.y / CLUSTER) * Pack::size;

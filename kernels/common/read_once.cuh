@@ -16,17 +16,16 @@ __device__ inline Pack read_once(const Pack* from) {
     }
 }
 
-// As copy_async.
-__device__ inline void copy_once_async(void* to_shared, const void* from_global) {
-#ifdef KEEP
-    copy_async(to_shared, from_global);
-#else
+// As copy_async. If the source does not exist, it writes zeros and reads nothing.
+__device__ inline void copy_once_async(void* to_shared, const void* from_global,
+                                       bool exists) {
     uint64_t policy;
     asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;"
-                 :
-                 : "r"(shared_address(to_shared)),
-                   "l"(__cvta_generic_to_global(from_global)), "l"(policy)
-                 : "memory");
-#endif
+    asm volatile(
+        "{ .reg .pred ignore; setp.eq.b32 ignore, %2, 0;"
+        "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, ignore, %3; }"
+        :
+        : "r"(shared_address(to_shared)), "l"(__cvta_generic_to_global(from_global)),
+          "r"(int(exists)), "l"(policy)
+        : "memory");
 }

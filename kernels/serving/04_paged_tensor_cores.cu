@@ -4,37 +4,26 @@
 #include "few_rows.cuh"
 
 // One head of one sequence. Only this knows that the cache is paged.
-template <typename Math, typename T = typename Math::Element>
+template <typename Math, bool VECTORIZED, typename T = typename Math::Element>
 struct PagedCache {
     const T *keys, *values;
     const int* page_table;
-    int page_size, length, d;
+    Divisor page_size;
+    int length, d;
 
     template <int D>
     __device__ void start_copy(Stage<Math, D>& stage, int first) const {
-        // Lane i looks up key i. Those past the end repeat the last: what follows it in
-        // its page is stale, and a probability of 0 times a stale NaN would be NaN.
-        const unsigned key = min(first + int(threadIdx.x) % KEYS, length - 1);
-        const int own_slot = page_table[key / page_size] * page_size + key % page_size;
-
-        constexpr int WIDTH = 16 / sizeof(T);
+        // Lane i looks up key i. Those past the end become zeros: what follows the last
+        // in its page is stale, and a probability of 0 times a stale NaN would be NaN.
+        const auto [page, offset] =
+            page_size.divide(min(first + int(threadIdx.x) % KEYS, length - 1));
+        const int own_slot = page_table[page] * page_size.value + offset;
 #pragma unroll
-        for (int i = 0; i < KEYS * D; i += 32 * WIDTH) {
-            const int row = (i + threadIdx.x * WIDTH) / D,
-                      col = (i + threadIdx.x * WIDTH) % D;
-            const size_t at = size_t(__shfl_sync(ALL_LANES, own_slot, row)) * d + col;
-            if constexpr (Math::IS_ASYNC) {
-                if (d % WIDTH == 0 && col < d) {
-                    copy_once_async(stage.K.at(row, col), keys + at);
-                    copy_once_async(stage.V.at(row, col), values + at);
-                    continue;
-                }
-            }
-#pragma unroll 1
-            for (int j = 0; j < WIDTH; ++j) {
-                stage.K.at(row, col)[j] = col + j < d ? keys[at + j] : T(0.0f);
-                stage.V.at(row, col)[j] = col + j < d ? values[at + j] : T(0.0f);
-            }
+        for (int i = 0; i < KEYS; i += 4) {
+            const int row = i + threadIdx.x / 8, size = first + row < length ? d : 0;
+            const size_t at = size_t(__shfl_sync(ALL_LANES, own_slot, row)) * d;
+            copy_row<VECTORIZED>(stage.K, row, keys + at, size);
+            copy_row<VECTORIZED>(stage.V, row, values + at, size);
         }
     }
 };
@@ -50,7 +39,7 @@ struct QueryTile {
 
 // q and out are (tokens, heads, d), and the cache is (kv_heads, slots, d). The grid is
 // (tiles * kv_heads, splits), whatever the lengths, so that a graph can replay it.
-template <typename Math, int D, int WARPS, int STAGES,
+template <typename Math, int D, int WARPS, int STAGES, bool VECTORIZED,
           typename T = typename Math::Element>
 __global__ void IN_CLUSTERS __launch_bounds__(32 * WARPS)
     paged_attention(float* split_O, float2* split_m_l, T* out, const T* q,
@@ -73,8 +62,8 @@ __global__ void IN_CLUSTERS __launch_bounds__(32 * WARPS)
     const int end = visible_to(rows - 1);
     const int visible[2] = {visible_to(row_of(0)), visible_to(row_of(1))};
     const size_t start = kv_head * slots * d;
-    const PagedCache<Math> cache{
-        keys + start, values + start, page_tables + tile.page_table, page_size, end, d};
+    const PagedCache<Math, VECTORIZED> cache{
+        keys + start, values + start, page_tables + tile.page_table, unsigned(page_size), end, d};
 
     const auto query_at = [&](int row) {
         return q + (tile.first_token + token_of(row)) * q_stride + head_of(row) * d;
@@ -88,10 +77,10 @@ __global__ void IN_CLUSTERS __launch_bounds__(32 * WARPS)
         if (gridDim.y == CLUSTER) {
             sum.store_normalised(out + row * d, col, d);
         } else {
-            store_part<D>(split_O, split_m_l, (row * gridDim.y + blockIdx.y) / CLUSTER, col, sum);
+            store_part<D>(split_O, split_m_l, row, col, sum);
         }
     };
-    attend_rows<Math, D, WARPS, STAGES>(cache, {0, end}, rows, d, scale, query_at,
+    attend_rows<Math, D, WARPS, STAGES, VECTORIZED>(cache, {0, end}, rows, d, scale, query_at,
                                         masked, finish);
 }
 

@@ -48,3 +48,13 @@ def packing(cols: int, dtype: np.dtype) -> tuple[int, tuple[str, str]]:
 def power_of_two(least: int) -> int:
     """The smallest that is at least `least`, which is 1 or more."""
     return 1 << (least - 1).bit_length()
+
+
+def divisor_fields(*values: int) -> list[int]:
+    """The 32-bit fields of a kernel's `Divisor` for each value, which are the value and its reciprocal."""
+    return [field for value in values for field in (value, (2**32 - 1) // value)]
+
+
+def divisors(*values: int) -> np.ndarray:
+    """A struct of those, as a kernel's argument."""
+    return np.array([(divisor_fields(*values),)], [("fields", np.uint32, 2 * len(values))])

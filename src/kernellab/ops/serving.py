@@ -8,7 +8,7 @@ from kernellab.errors import ArgumentValueError
 from kernellab.ops.attention.decoding import TILE, few_rows_plan
 from kernellab.ops.attention.general import math_for
 from kernellab.ops.gpt2 import token_rows
-from kernellab.ops.operands import CUDA_TYPES, power_of_two
+from kernellab.ops.operands import CUDA_TYPES, PACK_BYTES, power_of_two
 from kernellab.ops.versions import course_kernel
 from kernellab.runtime.arguments import Array
 from kernellab.runtime.device import array_module
@@ -55,7 +55,9 @@ def attention_paged(q: Array, keys: Array, values: Array, page_tables: Array, ti
     out, (q, q_stride) = cp.empty(q.shape, q.dtype), token_rows(q, 1)
     parts, scale = plan.buffers(tokens * heads), d**-0.5
     arrays, sizes = (out, q, keys, values, page_tables, tiles), (q_stride, heads, kv_heads, d, slots, page_size)
-    plan.launch(_PAGED, "paged_attention", (element,), len(tiles) * kv_heads, *parts, *arrays, *sizes, scale)
+    offsets = d * q.itemsize, q_stride * q.itemsize, *(each.data.ptr for each in (q, keys, values))
+    is_aligned = not any(each % PACK_BYTES for each in offsets)
+    plan.launch(_PAGED, "paged_attention", (element,), is_aligned, len(tiles) * kv_heads, *parts, *arrays, *sizes, scale)
     if plan.parts > 1:
         merge = course_kernel(_PAGED, "paged_merge")[element, power_of_two(plan.parts)]
         merge(tokens * heads, padded, (out, *parts, plan.parts, d, scale))

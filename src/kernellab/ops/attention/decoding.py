@@ -7,7 +7,7 @@ import numpy as np
 from kernellab.ops.attention.general import Math, math_for
 from kernellab.ops.attention.problem import Problem, is_vectorizable, with_strides
 from kernellab.ops.clusters import clustered_kernel
-from kernellab.ops.operands import PACK_BYTES, power_of_two
+from kernellab.ops.operands import PACK_BYTES, divisors, power_of_two
 from kernellab.ops.versions import course_kernel
 from kernellab.runtime.arguments import Array
 from kernellab.runtime.device import array_module, device
@@ -65,7 +65,7 @@ class FewRowsPlan(NamedTuple):
     def shared_bytes(self) -> int:
         row = self.math.row_bytes(self.head_dim)
         results = self.warps * TILE * (4 * self.head_dim + 40)  # which take the stages' place
-        inbox = ceil_div(TILE, self.cluster) * self.cluster * (4 * self.head_dim + 8) if self.cluster > 1 else 0
+        inbox = ceil_div(TILE, self.cluster) * self.cluster * (4 * self.head_dim + 8) + 8 if self.cluster > 1 else 0
         return row * TILE + 1024 * ceil_div(max(2 * self.stages * self.warps * row * TILE, results), 1024) + inbox
 
     def buffers(self, rows: int) -> list[Array | None]:
@@ -73,9 +73,9 @@ class FewRowsPlan(NamedTuple):
         shapes = ((rows, self.parts, size) for size in (self.head_dim, 2))
         return [array_module().empty(shape, np.float32) if self.parts > 1 else None for shape in shapes]
 
-    def launch(self, file: str, name: str, types: tuple[str, ...], tiles: int, *arguments: object) -> None:
+    def launch(self, file: str, name: str, types: tuple[str, ...], is_aligned: bool, tiles: int, *arguments: object) -> None:
         """`types` are the element's, and then any of the mask's."""
-        template = self.math.value.format(types[0]), self.head_dim, self.warps, self.stages, *types
+        template = self.math.value.format(types[0]), self.head_dim, self.warps, self.stages, is_aligned and self.math is not Math.PLAIN, *types
         kernel = clustered_kernel(file, name, self.cluster)[template]
         kernel.max_dynamic_shared_size_bytes = self.shared_bytes
         kernel((tiles, self.cluster * self.parts), (WARP_SIZE, self.warps), arguments, self.shared_bytes)
@@ -96,8 +96,8 @@ def few_queries(p: Problem, out: Array, lse: Array, lengths: Array | None = None
     keys = min(p.keys, p.band.stop - p.band.start + p.queries - 1)
     plan = few_rows_plan(math_for(p.q.dtype), p.padded_dim, tiles, keys)
     parts, results, sizes = plan.buffers(rows), (lse, *with_strides(out)), p.sizes_as("BandedSizes")
-    inputs = lengths, *with_strides(p.q, p.k, p.v), sizes, p.scale, *p.mask_arguments()
-    plan.launch(_FEW_QUERIES, "few_queries", (p.cuda_type, *p.mask_types), tiles, *parts, *results, *inputs)
+    inputs = lengths, *with_strides(p.q, p.k, p.v), sizes, divisors(tiles // (p.all_heads // p.group), p.k.shape[1], p.queries), p.scale, *p.mask_arguments()
+    plan.launch(_FEW_QUERIES, "few_queries", (p.cuda_type, *p.mask_types), all(map(is_vectorizable, (p.q, p.k, p.v))), tiles, *parts, *results, *inputs)
     if plan.parts > 1:
         merge = course_kernel(_FEW_QUERIES, "few_queries_merge")[p.cuda_type, power_of_two(plan.parts)]
         merge(rows, p.padded_dim, (*results, *parts, plan.parts, sizes, 1.0 if p.adds_mask else p.scale))
