@@ -157,7 +157,7 @@ def column_counts() -> Figure:
 def column_versions() -> Figure:
     panels = {f"column_sums/8192x{cols}/f32": f"{cols:,} columns" for cols in (768, 3072)}
     return versions_chart(
-        Results.of("autograd"), panels, titles_of([autograd.COLUMN_SUMS]) | {"kernellab": "Two passes"}
+        Results.of("autograd"), panels, titles_of([autograd.COLUMN_SUMS]) | {"kernellab": "A cluster for some columns"}
     )
 
 

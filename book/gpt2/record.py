@@ -39,7 +39,7 @@ PARTS = {  # every kernel of the step must be one of these, so none can be a lib
     "GELU, both ways": "map_unary|bias_gelu_backward",
     "Layernorm and residuals": "norm_registers|residual_norm_backward|backward_registers|add_partials",
     "Cross-entropy": "loss_cluster|sum_packed|map_strided",
-    "The biases' gradients": "strip_sums",
+    "The biases' gradients": "strip_sums|middle_axis_sums",
     "Embeddings and copies": "gather_rows|sum_rows_by_id|map_binary|[Mm]em(cpy|set).*",
 }
 

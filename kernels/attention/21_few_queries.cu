@@ -45,7 +45,8 @@ __global__ void IN_CLUSTERS __launch_bounds__(32 * WARPS)
     few_queries(float* split_O, float2* split_m_l, float* lse, T* out,
                 Strides out_strides, const int* lengths, const T* q, Strides q_strides,
                 const T* k, Strides k_strides, const T* v, Strides v_strides,
-                BandedSizes n, Divisors by, float scale, MaskArguments... mask_arguments) {
+                BandedSizes n, Divisors by, float scale,
+                MaskArguments... mask_arguments) {
     const unsigned group = by.tiles.divide(blockIdx.x).quotient;
     const unsigned sequence = by.kv_heads.divide(group).quotient;
     const unsigned kv_head = group - sequence * by.kv_heads.value;
@@ -78,7 +79,8 @@ __global__ void IN_CLUSTERS __launch_bounds__(32 * WARPS)
     const auto masked = [&](float s, int half, int key) {
         const auto [head, query] = places[half];
         s = mask_array.applied(s, group * n.group + head, query, key);
-        const bool is_hidden = key < n.first_visible(query) || key >= n.visible(query, true);
+        const bool is_hidden =
+            key < n.first_visible(query) || key >= n.visible(query, true);
         return is_hidden ? -INFINITY : s;
     };
     scale = mask_array.softmax_scale();
@@ -86,13 +88,14 @@ __global__ void IN_CLUSTERS __launch_bounds__(32 * WARPS)
         if (!is_valid) sum.l = NAN;
         const size_t row = size_t(group) * n.group * n.queries + first_row + own_row;
         if (gridDim.y == CLUSTER) {
-            store_result(out + offset_of(own_row, out_strides), lse[row], col, n.d_v, sum, scale);
+            store_result(out + offset_of(own_row, out_strides), lse[row], col, n.d_v,
+                         sum, scale);
         } else {
             store_part<D>(split_O, split_m_l, row, col, sum);
         }
     };
-    attend_rows<Math, D, WARPS, STAGES, VECTORIZED>(cache, {n.first_visible(0), end}, rows, n.d_k,
-                                        scale, query_at, masked, finish);
+    attend_rows<Math, D, WARPS, STAGES, VECTORIZED>(
+        cache, {n.first_visible(0), end}, rows, n.d_k, scale, query_at, masked, finish);
 }
 
 // A block for each row, and a thread for each of its D elements. The scale is that of

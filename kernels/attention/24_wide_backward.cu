@@ -97,7 +97,7 @@ __device__ inline void keys_consumer(SharedStorage<T, D>& smem, const WorkTile& 
         store_to_shared(smem.dSt, 16 * warp, dSt);
         named_barrier_sync(DS_IS_READY);
         add_to_dq<1>(dq_rows, D / 2, smem,
-                  [&] { start_gemm_AB(dK, dSt, stage.Q); });  // dK += dS^T @ Q
+                     [&] { start_gemm_AB(dK, dSt, stage.Q); });  // dK += dS^T @ Q
         wait_for<0>(dK);
         smem.ring.empty[i % STAGES].arrive();
     }
@@ -112,8 +112,8 @@ __global__ void __launch_bounds__(3 * WARPGROUP, 1)
                   const __grid_constant__ TensorMap dout,
                   const __grid_constant__ TensorMap q,
                   const __grid_constant__ TensorMap k,
-                  const __grid_constant__ TensorMap v, Shape n, float scale, bool causal,
-                  MaskArguments... mask_arguments) {
+                  const __grid_constant__ TensorMap v, Shape n, float scale,
+                  bool causal, MaskArguments... mask_arguments) {
     static_assert(D == 4 * PANEL);
     extern __shared__ __align__(1024) char memory[];
     auto& smem = *reinterpret_cast<SharedStorage<T, D>*>(memory);
@@ -131,7 +131,8 @@ __global__ void __launch_bounds__(3 * WARPGROUP, 1)
         const Coord at{key, 0, work.head, work.sequence};
         dq_accum += ((work.padded_start + work.first_query) / 16 + warp) * (D / PANEL);
         auto& kv = smem.resident.wait(0);
-        // Once both warpgroups have finished with K and V, dK and dV are staged in them.
+        // Once both warpgroups have finished with K and V, dK and dV are staged in
+        // them.
         if (warp_index() < 4) {
             Accumulator<D> dV = {};
             values_consumer(smem, work, key, dq_accum, dV, maxima, n,

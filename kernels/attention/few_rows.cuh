@@ -3,10 +3,10 @@
 // take tiles of the keys in turn. The caller says where the keys are, and which are
 // hidden.
 #pragma once
-#include "split_cluster.cuh"
 #include "divisor.cuh"
 #include "partial.cuh"
 #include "read_once.cuh"
+#include "split_cluster.cuh"
 #include "tf32_gemms.cuh"
 
 constexpr int ROWS = 16, KEYS = 16;  // a warp's tile of scores
@@ -47,8 +47,9 @@ __device__ inline void copy_row(Tile& tile, int row, const T* from, int size) {
         constexpr int WIDTH = 16 / sizeof(T);
 #pragma unroll
         for (int i = 0; i < Tile::cols; i += 8 * WIDTH) {
-            copy_once_async(tile.at(row, lane * WIDTH) + (tile.at(0, i) - tile.at(0, 0)),
-                            from + lane * WIDTH + i, lane * WIDTH < size - i);
+            copy_once_async(
+                tile.at(row, lane * WIDTH) + (tile.at(0, i) - tile.at(0, 0)),
+                from + lane * WIDTH + i, lane * WIDTH < size - i);
         }
     } else {
 #pragma unroll 8
@@ -122,8 +123,8 @@ __device__ inline void merge_rows(Storage& smem, int rows, float scale, Finish f
 // Attends to the keys of `range`, with a block of (32, WARPS). query_at(row) is where a
 // row of Q is. masked(score, half, key) gives a score, or -inf, in this lane's upper or
 // lower row. finish(row, col, partial) gets four elements of this cluster's O.
-template <typename Math, int D, int WARPS, int STAGES, bool VECTORIZED, typename Cache, typename QueryAt,
-          typename Masked, typename Finish>
+template <typename Math, int D, int WARPS, int STAGES, bool VECTORIZED, typename Cache,
+          typename QueryAt, typename Masked, typename Finish>
 __device__ inline void attend_rows(const Cache& cache, KeyRange range, int rows,
                                    int d_k, float scale, QueryAt query_at,
                                    Masked masked, Finish finish) {

@@ -63,6 +63,7 @@ __device__ inline Partial<1> merged_parts(const float* O, const float2* m_l, int
                                           float scale) {
     O += size_t(blockIdx.x) * parts * blockDim.x + threadIdx.x;
     m_l += size_t(blockIdx.x) * parts;
-    return Partial<1>::merged<MOST>(
-        parts, scale, [&](int i) { return Partial<1>::at(O + i * blockDim.x, m_l[i]); });
+    return Partial<1>::merged<MOST>(parts, scale, [&](int i) {
+        return Partial<1>::at(O + i * blockDim.x, m_l[i]);
+    });
 }

@@ -5,13 +5,12 @@
 //
 //     a * b = a.high * b.high + a.high * b.low + a.low * b.high
 //
-// The fourth, a.low * b.low, is under 2^-22 of the whole. This is called 3xTF32.
+// The fourth, a.low * b.low, is at most about 2^-22 of the whole. This is called
+// 3xTF32.
 #pragma once
 #include "warp_gemms.cuh"
 
-#ifndef MOST_STEPS
-#define MOST_STEPS 4
-#endif
+constexpr int MOST_STEPS = 4;  // of 8 terms each, that a tensor core adds up by itself
 
 struct Split {
     unsigned high, low;
@@ -40,9 +39,9 @@ __device__ inline void mma_tf32(float* sums, const Split* a, const Split* b) {
           "r"(of_b(1)));
 }
 
-// sums += a (16 x 8 STEPS) @ b (8 STEPS x 8). A tensor core rounds its sum towards zero,
-// and over a long sum those errors would pile up. So it starts from 0, with the small
-// terms first, and the CUDA cores add its result to the total.
+// sums += a (16 x 8 STEPS) @ b (8 STEPS x 8). A tensor core rounds its sum towards
+// zero, and over a long sum those errors would pile up. So it starts from 0, with the
+// small terms first, and the CUDA cores add its result to the total.
 template <bool SWAPPED, int STEPS>
 __device__ inline void add_product(float* sums, const Split* a, const Split* b) {
     float part[4] = {};
@@ -51,12 +50,10 @@ __device__ inline void add_product(float* sums, const Split* a, const Split* b) 
         mma_tf32<!SWAPPED, SWAPPED>(part, a + 4 * k, b + 2 * k);
         mma_tf32<SWAPPED, !SWAPPED>(part, a + 4 * k, b + 2 * k);
     }
-    // An infinity's low part is inf - inf = NaN. fmaxf puts a finite number in its place,
-    // and the high parts' product, which is then not finite, decides the result.
-#ifndef NO_CLAMP
+    // An infinity's low part is inf - inf = NaN. fmaxf puts a finite number in its
+    // place, and the high parts' product, which is then not finite, decides the result.
 #pragma unroll
     for (float& small_terms : part) small_terms = fmaxf(small_terms, -FLT_MAX);
-#endif
 #pragma unroll
     for (int k = 0; k < STEPS; ++k) mma_tf32<false, false>(part, a + 4 * k, b + 2 * k);
 #pragma unroll
@@ -114,18 +111,20 @@ struct Tf32Math : TensorMath<float> {
                                     TileB& B) {
         constexpr int STEPS = MOST_STEPS;
         const int lane = threadIdx.x % 32;
-#pragma unroll(4 / STEPS)
+#pragma unroll 1
         for (int k = 0; k < TileA::cols; k += 8 * STEPS) {
             Split a[4 * STEPS], b[2 * STEPS];
 #pragma unroll
             for (int i = 0; i < STEPS; ++i) {
-                load_and_split(a + 4 * i, A.at(row + lane % 16, k + 8 * i + lane / 16 * 4));
+                load_and_split(a + 4 * i,
+                               A.at(row + lane % 16, k + 8 * i + lane / 16 * 4));
             }
 #pragma unroll
             for (int j = 0; j < ACROSS; ++j) {
 #pragma unroll
                 for (int i = 0; i < STEPS; i += 2) {
-                    load_and_split(b + 2 * i, B.at(8 * j + lane % 8, k + 8 * i + lane / 8 * 4));
+                    load_and_split(b + 2 * i,
+                                   B.at(8 * j + lane % 8, k + 8 * i + lane / 8 * 4));
                 }
                 add_product<SWAPPED, STEPS>(C[j], a, b);
             }

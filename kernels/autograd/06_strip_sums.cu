@@ -1,6 +1,6 @@
 #include "column_strip.cuh"
 
-// The fastest column sums, as a two-pass reduction. Splitting the rows into ranges, or
+// Column sums as a two-pass reduction. Splitting the rows into ranges, or
 // strips, makes enough blocks to fill the GPU. A second launch of the same kernel adds
 // up the strips' partial sums, in a fixed order.
 template <typename Out, typename T, typename Vec>

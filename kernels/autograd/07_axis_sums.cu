@@ -1,15 +1,15 @@
-#include "split_cluster.cuh"
 #include "column_share.cuh"
 #include "divisor.cuh"
 #include "read_once.cuh"
+#include "split_cluster.cuh"
 #include "staged_rows.cuh"
 
-// Sums along any axes, read where they lie. The grid's y cuts a long axis into segments.
-// A cluster adds up its own segments, and a second launch adds up any others, always in
-// a fixed order.
+// Sums along any axes, read where they lie. The grid's y cuts a long axis into
+// segments. A cluster adds up its own segments, and a second launch adds up any others,
+// always in a fixed order.
 
-// Adds to `sums` the vectors at(i), for every STEP-th i from `first` to `end`. AHEAD
-// loads are in flight before any is used.
+// Adds to `sums` the vectors at(i), for every STEP-th i from `first` to `end`, AHEAD
+// at a time.
 template <int STEP, int AHEAD, typename Pack, typename Index, typename At>
 __device__ inline void add_vectors(float (&sums)[Pack::size], Index first, Index end,
                                    At at) {
@@ -35,8 +35,8 @@ __device__ inline float total_of_team(const float (&sums)[SIZE]) {
     return team_sum<THREADS>(total, 0);
 }
 
-// (rows, cols) to (rows, segments). THREADS threads share a row, and the block is
-// (THREADS, rows).
+// (rows, cols) to (rows, segments). THREADS threads share a segment of `width`
+// vectors, and the block is (THREADS, rows).
 template <typename Out, typename T, typename Pack, int THREADS, int AHEAD>
 __global__ void last_axis_sums(Out* out, const T* x, size_t rows, size_t cols,
                                size_t width) {
@@ -53,23 +53,22 @@ __global__ void last_axis_sums(Out* out, const T* x, size_t rows, size_t cols,
 
 // The same for short rows that do not start on multiples of 16 bytes. The block copies
 // its rows to shared memory as whole vectors, and then a thread adds up each.
-template <typename Out, typename T, int COLS, int ROWS, int THREADS>
-__global__ void __launch_bounds__(THREADS)
+template <typename Out, typename T, int COLS, int ROWS>
+__global__ void __launch_bounds__(ROWS)
     short_row_sums(Out* out, const T* x, size_t rows) {
-    __shared__ StagedRows<T, ROWS, COLS, THREADS> staged;
+    __shared__ StagedRows<T, ROWS, COLS> staged;
     const size_t first = size_t(blockIdx.x) * ROWS;
     const int count = min(rows - first, size_t(ROWS));
     staged.load(x + first * COLS, count);
-    for (int row = threadIdx.x; row < count; row += THREADS) {
-        float total = 0.0f;
+    if (threadIdx.x >= count) return;
+    float total = 0.0f;
 #pragma unroll
-        for (const T element : staged.rows[row]) total += float(element);
-        out[first + row] = Out(total);
-    }
+    for (const T element : staged.rows[threadIdx.x]) total += float(element);
+    out[first + threadIdx.x] = Out(total);
 }
 
-// (repeats, rows, cols) to (rows), as for the channels of a batch of images. A block has
-// a row's pieces from all the repeats, which are fewer than 2^31 vectors.
+// (repeats, rows, cols) to (rows), as for the channels of a batch of images. A block
+// has a row's pieces from all the repeats, which are fewer than 2^31 vectors.
 template <typename T, typename Pack, int THREADS, int AHEAD>
 __global__ void __launch_bounds__(THREADS)
     outer_axes_sums(T* out, const T* x, unsigned repeats, unsigned cols) {
@@ -79,7 +78,8 @@ __global__ void __launch_bounds__(THREADS)
     add_vectors<THREADS, AHEAD, Pack>(
         sums, threadIdx.x, repeats * length.value, [&](unsigned i) {
             const auto [repeat, col] = length.divide(i);
-            return packs + (size_t(repeat) * gridDim.x + blockIdx.x) * length.value + col;
+            return packs + (size_t(repeat) * gridDim.x + blockIdx.x) * length.value +
+                   col;
         });
     const float total = total_of_team<THREADS>(sums);
     if (threadIdx.x == 0) out[blockIdx.x] = T(total);
@@ -109,7 +109,8 @@ __global__ void IN_CLUSTERS __launch_bounds__(LANES* TEAM)
     add_vectors<TEAM, AHEAD, Pack>(sums, column.begin + threadIdx.y, column.end,
                                    [&](size_t i) { return packs + i * column.inner; });
 
-    // The team's members in one warp add up by shuffles, and its warps in shared memory.
+    // The team's members in one warp add up by shuffles, and its warps in shared
+    // memory.
     constexpr int IN_WARP = LANES < WARP_SIZE ? WARP_SIZE / LANES : 1;
     __shared__ float of_warp[TEAM / IN_WARP][Pack::size][LANES];
 #pragma unroll

@@ -5,13 +5,10 @@
 
 template <typename Pack>
 __device__ inline Pack read_once(const Pack* from) {
-#ifndef KEEP
     if constexpr (sizeof(Pack) == 16) {
         const uint4 bits = __ldcs(reinterpret_cast<const uint4*>(from));
         return reinterpret_cast<const Pack&>(bits);
-    } else
-#endif
-    {
+    } else {
         return *from;
     }
 }

@@ -1,7 +1,7 @@
-// For a kernel that splits a reduction among its blocks along y. On sm_90 and later they
-// may form a thread block cluster, and send each other their results through distributed
-// shared memory. The host asks for that with -DCLUSTER_BLOCKS. Without it a block is a
-// cluster of one, and the same source runs on any GPU.
+// For a kernel that splits a reduction among its blocks along y. On sm_90 and later
+// they may form a thread block cluster, and send each other their results through
+// distributed shared memory. The host asks for that with -DCLUSTER_BLOCKS. Without it a
+// block is a cluster of one, and the same source runs on any GPU.
 #pragma once
 #include "mbarrier.cuh"
 
@@ -14,7 +14,8 @@ constexpr int CLUSTER = 1;
 #endif
 
 // Counts the bytes that have arrived in a block's shared memory. The cluster's own
-// barrier would do, but it first waits for all of a thread's writes to reach the L2 cache.
+// barrier would do, but it first waits for all of a thread's writes to reach the L2
+// cache.
 struct Deliveries {
 #ifdef CLUSTER_BLOCKS
     Barrier barrier;
@@ -37,13 +38,16 @@ struct Deliveries {
     __device__ void send(int rank, void* place, const float (&x)[COUNT]) {
         static_assert(COUNT == 1 || COUNT == 2 || COUNT == 4);
         const unsigned to = in_block(rank, place), count = in_block(rank, &barrier);
-#define ST_ASYNC(TYPE, VALUES, ...)                                                   \
-    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes." TYPE        \
-                 " [%0], " VALUES ", [%1];" ::"r"(to), "r"(count), __VA_ARGS__ : "memory")
+#define ST_ASYNC(TYPE, VALUES, ...)                                            \
+    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes." TYPE \
+                 " [%0], " VALUES ", [%1];" ::"r"(to),                         \
+                 "r"(count), __VA_ARGS__                                       \
+                 : "memory")
         if constexpr (COUNT == 1) ST_ASYNC("f32", "%2", "f"(x[0]));
         if constexpr (COUNT == 2) ST_ASYNC("v2.f32", "{%2, %3}", "f"(x[0]), "f"(x[1]));
         if constexpr (COUNT == 4) {
-            ST_ASYNC("v4.f32", "{%2, %3, %4, %5}", "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3]));
+            ST_ASYNC("v4.f32", "{%2, %3, %4, %5}", "f"(x[0]), "f"(x[1]), "f"(x[2]),
+                     "f"(x[3]));
         }
 #undef ST_ASYNC
     }

@@ -3,14 +3,13 @@
 #include "divisor.cuh"
 #include "operators.cuh"
 #include "packed128.cuh"
-#include "read_once.cuh"
 
 // How a thread gets the elements of an operand for one 128-bit vector of the output.
 enum class Read {
-    vector,    // they are neighbours, and aligned
-    repeated,  // they are all one element
+    vector,     // they are neighbours, and aligned
+    repeated,   // they are all one element
     straddled,  // they are one element until a row ends, and then another
-    gathered   // a row may end among them, so each is found by itself
+    gathered    // a row may end among them, so each is found by itself
 };
 
 // An operand, broadcast to the output's shape. Each has its own merged dimensions, so a
@@ -34,15 +33,14 @@ struct Broadcast {
     template <int SIZE>
     __device__ void read(float (&values)[SIZE], const T* data, unsigned first) const {
         if constexpr (READ == Read::vector) {
-            const auto* from = reinterpret_cast<const Packed128<T>*>(data + offset(first));
-            // An operand with one dimension is not repeated.
-            const Packed128<T> pack = DIMS == 1 ? read_once(from) : load128(from->values);
+            const Packed128<T> pack = load128(data + offset(first));
 #pragma unroll
             for (int k = 0; k < SIZE; ++k) values[k] = float(pack[k]);
         } else if constexpr (READ == Read::straddled) {
             const Divisor row = sizes[DIMS - 1];
             const unsigned left = row.value - row.divide(first).remainder;
-            const float one = data[offset(first)], other = data[offset(first + SIZE - 1)];
+            const float one = data[offset(first)],
+                        other = data[offset(first + SIZE - 1)];
 #pragma unroll
             for (int k = 0; k < SIZE; ++k) values[k] = k < left ? one : other;
         } else {
@@ -54,8 +52,8 @@ struct Broadcast {
     }
 };
 
-// Broadcasting with one 128-bit vector a thread, as map_binary has. The small operand
-// is read many times, but from the caches.
+// Broadcasting with EACH 128-bit vectors a thread. The small operand is read many
+// times, but from the caches. The last block takes what is left an element at a time.
 template <typename Op, typename T, typename A, Read READ_A, int DIMS_A, typename B,
           Read READ_B, int DIMS_B, int EACH>
 __global__ void map_broadcast(T* __restrict__ out, const A* a, const B* b,

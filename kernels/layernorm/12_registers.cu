@@ -3,7 +3,8 @@
 
 // out = (x - mu) * r * weight + bias, in one read and one write. A group of threads
 // holds each row in its registers. Loops over registers cost no memory traffic, so it
-// uses the two-pass variance, and has no need of Welford's divisions.
+// uses the two-pass variance, and has no need of Welford's divisions. EARLY loads the
+// parameters along with the row, which saves a wait for memory and costs registers.
 template <typename T, typename Pack, Form FORM, int THREADS_PER_ROW, int ROWS_PER_BLOCK,
           int PACKS, bool EARLY = false>
 __global__ void __launch_bounds__((THREADS_PER_ROW * ROWS_PER_BLOCK))

@@ -11,7 +11,7 @@ __global__ void __launch_bounds__(ROWS)
     norm_short_rows(T* out, float* mean, float* rstd, const T* x, const T* weight,
                     const T* bias, float eps, size_t rows) {
     static_assert(!HAS_RESIDUAL<FORM> && COLS <= ROWS);
-    __shared__ StagedRows<T, ROWS, COLS, ROWS> staged;
+    __shared__ StagedRows<T, ROWS, COLS> staged;
     __shared__ float2 parameters[COLS];
     const size_t first = size_t(blockIdx.x) * ROWS;
     const int count = min(rows - first, size_t(ROWS)), col = threadIdx.x;

@@ -62,8 +62,12 @@ __global__ void IN_CLUSTERS __launch_bounds__(32 * WARPS)
     const int end = visible_to(rows - 1);
     const int visible[2] = {visible_to(row_of(0)), visible_to(row_of(1))};
     const size_t start = kv_head * slots * d;
-    const PagedCache<Math, VECTORIZED> cache{
-        keys + start, values + start, page_tables + tile.page_table, unsigned(page_size), end, d};
+    const PagedCache<Math, VECTORIZED> cache{keys + start,
+                                             values + start,
+                                             page_tables + tile.page_table,
+                                             unsigned(page_size),
+                                             end,
+                                             d};
 
     const auto query_at = [&](int row) {
         return q + (tile.first_token + token_of(row)) * q_stride + head_of(row) * d;
@@ -80,8 +84,8 @@ __global__ void IN_CLUSTERS __launch_bounds__(32 * WARPS)
             store_part<D>(split_O, split_m_l, row, col, sum);
         }
     };
-    attend_rows<Math, D, WARPS, STAGES, VECTORIZED>(cache, {0, end}, rows, d, scale, query_at,
-                                        masked, finish);
+    attend_rows<Math, D, WARPS, STAGES, VECTORIZED>(cache, {0, end}, rows, d, scale,
+                                                    query_at, masked, finish);
 }
 
 // A block for each head of each token, and a thread for each of its D elements.

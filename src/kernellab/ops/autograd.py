@@ -124,13 +124,7 @@ def sum_to(x: Array, shape: tuple[int, ...]) -> Array:
         return cp.zeros(shape, x.dtype)
     if cols == 1:
         return reduction.sum(x).reshape(shape)
-    is_leading = not axes or math.prod(x.shape[axes[-1] + 1 :]) == cols
-    if axes and (not is_leading or cols < WARP_SIZE):  # a strip is a warp wide
-        return sum_axes(packable(x), axes).reshape(shape)
-    matrix = packable(x).reshape(-1, cols)
-    if (count := strips(len(matrix))) > 1:
-        matrix = sum_strips(cp.empty((count, cols), np.float32), matrix)
-    return sum_strips(cp.empty((1, cols), x.dtype), matrix).reshape(shape)
+    return sum_axes(packable(x), axes).reshape(shape)
 
 
 def strips(rows: int) -> int:

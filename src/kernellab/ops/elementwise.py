@@ -6,8 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from kernellab.errors import ArgumentValueError
-from kernellab.ops.clusters import clustered_kernel
-from kernellab.ops.operands import CUDA_TYPES, PACK_BYTES, is_packable, require_floats, require_one_dtype
+from kernellab.ops.operands import (
+    CUDA_TYPES,
+    PACK_BYTES,
+    divisor_fields,
+    is_packable,
+    require_floats,
+    require_one_dtype,
+)
 from kernellab.ops.versions import Version, course_kernel
 from kernellab.runtime.arguments import Array
 from kernellab.runtime.device import array_module
@@ -19,8 +25,8 @@ __all__ = ["add", "div", "gelu", "mul", "relu", "sigmoid", "sqrt", "sub"]  # as 
 
 UNARY_ARRAYS = 2  # one read and one written
 STRIDED = "elementwise/11_strided.cu"
-_MAP_THREADS, _BROADCAST_THREADS = 512, 256
-_EACH = 1
+_MAP_THREADS, _BROADCAST_THREADS = 512, 128
+_FEW_WAVES_BYTES = 2**24
 VECTOR_BROADCASTS = range(2**20, 2**31)  # outputs. With fewer, the launch takes the time. More need 64-bit offsets
 _GELU_SCALE, _GELU_CUBIC = (2 / np.pi) ** 0.5, 0.044715
 
@@ -159,10 +165,10 @@ def _map_broadcast(op: str, out: Array, a: Array, b: Array) -> None:
         if len(sizes) > 1 and sizes[-1] % size:
             read = "straddled" if read == "repeated" and sizes[-1] > size else "gathered"
         constants += CUDA_TYPES[operand.dtype], f"Read::{read}", len(sizes)
-        divisors = [field for each in sizes for field in (each, (2**32 - 1) // each)]
-        views.append(np.array([([*divisors, *steps],)], [("fields", np.uint32, 3 * len(sizes))]))
-    kernel = clustered_kernel("elementwise/13_broadcast.cu", "map_broadcast", 1)[op, CUDA_TYPES[out.dtype], *constants, _EACH]
-    kernel(ceil_div(out.size, size * _EACH * _BROADCAST_THREADS), _BROADCAST_THREADS, (out, a, b, *views, out.size))
+        views.append(np.array([([*divisor_fields(*sizes), *steps],)], [("fields", np.uint32, 3 * len(sizes))]))
+    each = 2 if out.nbytes <= _FEW_WAVES_BYTES else 1  # a small output waits for memory once for each wave of blocks
+    kernel = course_kernel("elementwise/13_broadcast.cu", "map_broadcast")[op, CUDA_TYPES[out.dtype], *constants, each]
+    kernel(ceil_div(out.size, size * each * _BROADCAST_THREADS), _BROADCAST_THREADS, (out, a, b, *views, out.size))
 
 
 def map_strided(op: str, out: Array, a: Array, b: Array, template: Kernel | None = None) -> None:

@@ -45,6 +45,14 @@ def packing(cols: int, dtype: np.dtype) -> tuple[int, tuple[str, str]]:
     return (1, (element, f"PackOfOne<{element}>")) if cols % size else (size, (element, f"FloatPack<{element}>"))
 
 
+def staged_rows(cols: int, dtype: np.dtype) -> int:
+    """The rows in a block of a kernel built on staged_rows.cuh, or 0 if such rows are long or are whole vectors."""
+    row_bytes = cols * dtype.itemsize
+    if cols > 64 or row_bytes % PACK_BYTES == 0:
+        return 0
+    return 64 if row_bytes > 32 else 256
+
+
 def power_of_two(least: int) -> int:
     """The smallest that is at least `least`, which is 1 or more."""
     return 1 << (least - 1).bit_length()

@@ -51,13 +51,14 @@ def attention_paged(q: Array, keys: Array, values: Array, page_tables: Array, ti
     if d > _HEAD_DIMS[-1]:
         raise ArgumentValueError(f"Attention takes a head dimension of at most {_HEAD_DIMS[-1]}, not {d}.")
     element, math, padded = CUDA_TYPES[q.dtype], math_for(q.dtype), next(x for x in _HEAD_DIMS if x >= d)
-    plan = few_rows_plan(math, padded, len(tiles) * kv_heads, slots)
+    all_tiles = len(tiles) * kv_heads
+    plan = few_rows_plan(math, padded, all_tiles, slots)
     out, (q, q_stride) = cp.empty(q.shape, q.dtype), token_rows(q, 1)
     parts, scale = plan.buffers(tokens * heads), d**-0.5
     arrays, sizes = (out, q, keys, values, page_tables, tiles), (q_stride, heads, kv_heads, d, slots, page_size)
     offsets = d * q.itemsize, q_stride * q.itemsize, *(each.data.ptr for each in (q, keys, values))
     is_aligned = not any(each % PACK_BYTES for each in offsets)
-    plan.launch(_PAGED, "paged_attention", (element,), is_aligned, len(tiles) * kv_heads, *parts, *arrays, *sizes, scale)
+    plan.launch(_PAGED, "paged_attention", (element,), is_aligned, all_tiles, *parts, *arrays, *sizes, scale)
     if plan.parts > 1:
         merge = course_kernel(_PAGED, "paged_merge")[element, power_of_two(plan.parts)]
         merge(tokens * heads, padded, (out, *parts, plan.parts, d, scale))

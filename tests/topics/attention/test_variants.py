@@ -139,11 +139,38 @@ def test_large_heads(rng, dtype, d_k, d_v):
 
 @pytest.mark.parametrize(
     ("dtype", "sizes", "window"),
-    [(bfloat16, (1, 8, 2, 5, 300, 64), None), (np.float32, (1, 2, 2, 3, 270, 24, 9), 100)],
+    [(bfloat16, (1, 8, 2, 5, 300, 64), None), (np.float32, (1, 2, 2, 3, 270, 24, 9), 200)],
 )
 def test_a_few_queries_split_the_keys(rng, dtype, sizes, window):
     launched = check(arrays(rng, dtype, *sizes), "lower_right", window=window)
-    assert launched[:2] == ["few_queries", "few_queries_merge"]
+    assert launched[0] == "few_queries"
+    assert (launched[1] == "few_queries_merge") == (kl.device().arch < 90)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "sizes", "lengths", "launches"),
+    [
+        (bfloat16, (2, 14, 2, 1, 1100, 64), [1100, 3], 1),
+        (np.float16, (1, 20, 1, 1, 300, 72, 13), [289], 1),
+        (np.float32, (1, 2, 1, 1, 400, 128), [400], 1),
+        (bfloat16, (1, 3, 1, 1, 4200, 256), [4190], 2),
+    ],
+)
+def test_a_cluster_merges_its_splits(on_hopper, monkeypatch, launched, rng, dtype, sizes, lengths, launches):
+    monkeypatch.setattr(kl.device(), "sms", lambda if_simulated=0: 48)
+    dout, q, k, v = arrays(rng, dtype, *sizes)
+    got = kl.attention_decode(*map(cp.asarray, (q, k, v)), cp.asarray(lengths, np.int32))
+    for i, length in enumerate(lengths):
+        seen = dout[i, None], q[i, None], k[i, None, :, :length], v[i, None, :, :length]
+        assert_close(got[i, None], by_formula(*seen)[0])
+    assert launched().count("few_queries") == launches
+    assert any("-DCLUSTER_BLOCKS" in str(options) for _, options, _ in kl.device().launched)
+
+
+def test_float32_takes_larger_tiles_where_there_are_blocks_to_spare(monkeypatch, launched, rng):
+    monkeypatch.setattr(kl.device(), "sms", lambda if_simulated=0: 1)
+    check(arrays(rng, np.float32, 1, 2, 2, 150, 150, 40), causal=True)
+    assert "flash_general<Tf32Math, 64, 8" in launched()
 
 
 @pytest.mark.parametrize(

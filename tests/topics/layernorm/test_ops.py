@@ -67,6 +67,8 @@ def assert_other_forms_agree_with_float64(x, residual, weight, bias):
 SHAPES = [
     ((2, 35, 24), F16),
     ((133, 7), F32),
+    ((150, 19), BF16),  # through shared memory, as is the one before
+    ((70, 320), F16),  # five vectors a thread
     ((37, 768), BF16),
     ((5, 331), F16),
     ((19, 772), F32),

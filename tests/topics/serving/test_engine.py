@@ -173,6 +173,14 @@ def test_the_paged_kernel_agrees_with_numpy(rng, monkeypatch, dtype, group, d, p
     np.testing.assert_allclose(got.get().astype(float), expected, atol=4e-6 + 3 * float(ml_dtypes.finfo(dtype).eps))
 
 
+@pytest.mark.parametrize("sequences", [[(1, 1100)], [(1, 1), (7, 240), (2, 0)]])
+def test_the_paged_kernel_merges_in_a_cluster(on_hopper, launched, rng, monkeypatch, sequences):
+    monkeypatch.setattr(kl.device(), "sms", lambda if_simulated=0: 48)
+    test_the_paged_kernel_agrees_with_numpy(rng, monkeypatch, ml_dtypes.bfloat16, 4, 64, 16, False, sequences)
+    assert "paged_merge" not in launched()
+    assert any("-DCLUSTER_BLOCKS" in str(options) for _, options, _ in kl.device().launched)
+
+
 @pytest.mark.parametrize("names", [("append",), ("attention",), ("merge",), ("append", "attention", "merge")])
 def test_the_engine_runs_the_labs_kernels_and_credits_them(names):
     answers = {f"serving.{name}": catalog.find(f"serving.{name}").solution for name in names}

@@ -1,6 +1,6 @@
 """Launches the attention kernels that run on every GPU and on the simulator."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 import numpy as np
@@ -58,7 +58,7 @@ def tiling(head_dim: int, math: Math, backward: bool, most_shared: int) -> Tilin
     if math is Math.TENSOR:
         step = 32 if head_dim > (64 if backward else 128) else 64
     else:
-        step = max(2048 // head_dim, 16 if math is Math.TF32 else 8)
+        step = max(2048 // max(head_dim, 64), 16 if math is Math.TF32 else 8)
     for warps in (4, 2, 1):
         if (chosen := Tiling(math, head_dim, warps, step, 2 if backward else 1)).shared_bytes <= most_shared:
             return chosen
@@ -95,7 +95,10 @@ def _launch(
 
 
 def forward(p: Problem, out: Array, lse: Array) -> None:
-    _launch(_FORWARD, "flash_general", p, _tiling_for(p, backward=False), p.queries, lse, *with_strides(out))
+    chosen = _tiling_for(p, backward=False)
+    if (chosen.math, chosen.head_dim) == (Math.TF32, 64) and p.all_heads * (p.queries // 128) >= 2 * device().sms():
+        chosen = replace(chosen, warps=8)  # which halves the copies of K and V, where there are blocks to spare
+    _launch(_FORWARD, "flash_general", p, chosen, p.queries, lse, *with_strides(out))
 
 
 def backward(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernellab.ops.operands import packing
+from kernellab.ops.operands import packing, staged_rows
 from kernellab.ops.versions import course_kernel, device_runs
 from kernellab.runtime.arguments import Array
 from kernellab.runtime.device import array_module, device
@@ -16,6 +16,7 @@ from kernellab.sim import WARP_SIZE
 
 _MOST_THREADS = 1024
 _USUAL_THREADS = 256
+_FORWARD_THREADS = 128  # at least, in a block
 _BACKWARD_THREADS = 512  # at most, in a block; each may then have 128 registers
 _SMALLEST_GROUP = 8  # threads, whose vectors fill a 128-byte cache line
 _ENOUGH_PACKS = 896  # of each array, in flight on one SM, to keep the memory busy
@@ -61,8 +62,19 @@ def forward_groups(cols: int, pack_size: int) -> RowGroups | None:
     """The forward kernel's groups, or None if a row is too wide for a block's registers."""
     length = cols // pack_size
     size = min(_power_of_two_group(length, _FORWARD_USUAL_PACKS[pack_size]), _MOST_THREADS)
-    groups = RowGroups.of(length, size, _USUAL_THREADS)
+    if pack_size == 8 and _SMALLEST_GROUP < size <= _USUAL_THREADS and 2 * size < length <= 2.5 * size:
+        size //= 2  # with five packs each, since most threads would have no third
+    groups = RowGroups.of(length, size, _FORWARD_THREADS)
     return groups if groups.packs <= _FORWARD_MOST_PACKS[pack_size] else None
+
+
+def _loads_early(form: str, groups: RowGroups, rows: int, pack_size: int) -> bool:
+    """Whether to load the parameters along with the row. Their registers may cost the SM some of its blocks."""
+    if groups.packs <= 3 and rows <= groups.count * device().sms():  # it has only one anyway
+        return True
+    if groups.size > _USUAL_THREADS or form.startswith("RESIDUAL") or pack_size == 1:
+        return False
+    return form == "RMS_NORM" or pack_size == 4 or groups.packs == 5
 
 
 def backward_groups(cols: int, pack_size: int) -> RowGroups | None:
@@ -98,8 +110,13 @@ def launch_forward(
     """`outputs` are out, total, mean and rstd, and `inputs` x, residual, weight and bias. Each is packable or None."""
     pack_size, types = packing(cols, inputs[0].dtype)
     arguments = (*outputs, *inputs, eps, rows, cols)
-    if groups := forward_groups(cols, pack_size):
-        kernel = course_kernel("layernorm/12_registers.cu", "norm_registers")[*types, form, *groups.arguments]
+    (out, _, mean, rstd), (x, residual, weight, bias) = outputs, inputs
+    if residual is None and (count := staged_rows(cols, x.dtype)):
+        kernel = course_kernel("layernorm/18_short_rows.cu", "norm_short_rows")[types[0], form, cols, count]
+        kernel(ceil_div(rows, count), count, (out, mean, rstd, x, weight, bias, eps, rows))
+    elif groups := forward_groups(cols, pack_size):
+        is_early = _loads_early(form, groups, rows, pack_size)
+        kernel = course_kernel("layernorm/12_registers.cu", "norm_registers")[*types, form, *groups.arguments, is_early]
         kernel(ceil_div(rows, groups.count), (groups.size, groups.count), arguments)
     else:
         kernel = course_kernel("layernorm/15_streaming.cu", "norm_streaming")[*types, form, _MOST_THREADS]
