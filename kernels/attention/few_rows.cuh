@@ -89,7 +89,8 @@ __device__ inline void for_each_tile(Stage<Math, D> (&stages)[STAGES],
 template <int D, int WARPS, typename Storage, typename Finish>
 __device__ inline void merge_rows(Storage& smem, int rows, float scale, Finish finish) {
     using Four = Partial<4>;
-    const int thread = 32 * threadIdx.y + threadIdx.x, rank = blockIdx.y % CLUSTER;
+    const int thread = 32 * threadIdx.y + threadIdx.x;
+    [[maybe_unused]] const int rank = blockIdx.y % CLUSTER;
     Inbox<D>& inbox = smem.inbox;
     inbox.deliveries.wait_for_receivers();
 #pragma unroll 1
