@@ -139,11 +139,38 @@ def test_large_heads(rng, dtype, d_k, d_v):
 
 @pytest.mark.parametrize(
     ("dtype", "sizes", "window"),
-    [(bfloat16, (1, 8, 2, 5, 300, 64), None), (np.float32, (1, 2, 2, 3, 270, 24, 9), 100)],
+    [(bfloat16, (1, 8, 2, 5, 300, 64), None), (np.float32, (1, 2, 2, 3, 270, 24, 9), 200)],
 )
 def test_a_few_queries_split_the_keys(rng, dtype, sizes, window):
     launched = check(arrays(rng, dtype, *sizes), "lower_right", window=window)
-    assert launched[:2] == ["few_queries", "few_queries_merge"]
+    assert launched[0] == "few_queries"
+    assert (launched[1] == "few_queries_merge") == (kl.device().arch < 90)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "sizes", "lengths", "launches"),
+    [
+        (bfloat16, (2, 14, 2, 1, 1100, 64), [1100, 3], 1),
+        (np.float16, (1, 20, 1, 1, 300, 72, 13), [289], 1),
+        (np.float32, (1, 2, 1, 1, 400, 128), [400], 1),
+        (bfloat16, (1, 3, 1, 1, 4200, 256), [4190], 2),
+    ],
+)
+def test_a_cluster_merges_its_splits(on_hopper, monkeypatch, launched, rng, dtype, sizes, lengths, launches):
+    monkeypatch.setattr(kl.device(), "sms", lambda if_simulated=0: 48)
+    dout, q, k, v = arrays(rng, dtype, *sizes)
+    got = kl.attention_decode(*map(cp.asarray, (q, k, v)), cp.asarray(lengths, np.int32))
+    for i, length in enumerate(lengths):
+        seen = dout[i, None], q[i, None], k[i, None, :, :length], v[i, None, :, :length]
+        assert_close(got[i, None], by_formula(*seen)[0])
+    assert launched().count("few_queries") == launches
+    assert any("-DCLUSTER_BLOCKS" in str(options) for _, options, _ in kl.device().launched)
+
+
+def test_float32_takes_larger_tiles_where_there_are_blocks_to_spare(monkeypatch, launched, rng):
+    monkeypatch.setattr(kl.device(), "sms", lambda if_simulated=0: 1)
+    check(arrays(rng, np.float32, 1, 2, 2, 150, 150, 40), causal=True)
+    assert "flash_general<Tf32Math, 64, 8" in launched()
 
 
 @pytest.mark.parametrize(
@@ -163,6 +190,19 @@ def test_decoding_with_lengths_on_the_device(rng, dtype, heads, kv_heads, d, win
                 continue
             seen = dout[i, None], q[i, None], k[i, None, :, :length], v[i, None, :, :length]
             assert_close(got[i, None], by_formula(*seen, "lower_right", window=window)[0])
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(40, 40), (3, 300)])
+def test_float32_keeps_its_infinities_and_nans(rng, queries, keys):
+    dout, q, k, v = arrays(rng, np.float32, 1, 1, 1, queries, keys, 64)
+    q[..., 0] = abs(q[..., 0])
+    q[..., 1, :] = np.round(q[..., 1, :]) + 1  # whose low parts are 0
+    k[..., 5, 0] = -np.inf  # which hides that key
+    expected = by_formula(dout, q, np.delete(k, 5, 2), np.delete(v, 5, 2))[0]
+    v[..., 7, :3] = np.inf, -np.inf, np.uint32(0x7FFFFFFF).view(np.float32)  # the NaN that a GPU makes
+    got = kl.attention(*map(cp.asarray, (q, k, v)))
+    np.testing.assert_array_equal(got.get()[0, 0, :, :3], [[np.inf, -np.inf, np.nan]] * queries)
+    assert_close(got[..., 3:], expected[..., 3:])
 
 
 def test_a_graph_of_a_decode_step_follows_the_length(rng):
@@ -253,13 +293,17 @@ def test_a_cache_of_more_than_two_billion_elements(rng):
 
 
 @pytest.mark.no_gpu
-@pytest.mark.parametrize(("sizes", "causal"), [((1, 3, 1, 260, 260, 256), True), ((1, 5, 5, 20, 70, 192, 136), False)])
-def test_the_hopper_forward_pass_takes_large_heads(on_hopper, rng, sizes, causal):
-    inputs = arrays(rng, bfloat16, *sizes)
-    with kl.ledger.recording() as entries:
-        out = kl.attention(*map(cp.asarray, inputs[1:]), causal)
-    assert [entry.detail.partition("<")[0] for entry in entries if entry.kind == "launch"] == ["flash3"]
-    assert_close(out, by_formula(*inputs, causal)[0])
+@pytest.mark.parametrize(
+    ("sizes", "causal", "window", "spread"),
+    [
+        ((1, 3, 1, 260, 260, 256), True, None, 1),
+        ((2, 1, 1, 20, 70, 192, 136), False, None, 1),
+        ((1, 1, 1, 140, 250, 160), False, 40, 1e6),
+    ],
+)
+def test_the_hopper_kernels_take_large_heads(on_hopper, rng, sizes, causal, window, spread):
+    launched = check(arrays(rng, bfloat16, *sizes, spread=spread), causal, window=window)
+    assert launched[:4] == ["flash3", "flash3_prepare", "wide_backward", "flash3_finish"]
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
