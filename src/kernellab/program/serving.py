@@ -10,7 +10,7 @@ from functools import partial
 
 from kernellab.errors import FormatError, UnsupportedError
 from kernellab.program.allocations import Allocation
-from kernellab.program.api import FUNCTIONS, Function, cublas
+from kernellab.program.api import FUNCTIONS, Function, cublas, curand
 from kernellab.program.building import Built
 from kernellab.program.context import Context, Kernel
 from kernellab.program.launching import Launcher
@@ -82,6 +82,8 @@ def _fail(context: Context, function: Function, error: CudaError) -> int:
     status, report, is_cublas = error.status, context.report, function.name.startswith("cublas")
     if is_cublas and isinstance(status, Status):
         status = cublas.INVALID_VALUE
+    elif function.name.startswith("curand") and isinstance(status, Status):
+        status = curand.LAUNCH_FAILURE
     if not function.is_plain:
         context.last_errors[context.call.thread] = status
     if str(error) and report.is_new(function.name, status, context.call.stack):

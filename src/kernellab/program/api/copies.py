@@ -41,12 +41,12 @@ def copy(context: Context, to: Side, source: Side, shape: Shape, kind: int, stre
     if stream is None:
         context.synchronize()
     for side, action in ((source, "copies from"), (to, "copies to")):
-        _require_room(context, side.address, side.span(shape), action)
+        require_room(context, side.address, side.span(shape), action)
     _check_direction(context, to.address, source.address, KINDS[kind])
     context.submit(stream or 0, partial(_move, context, to, source, shape))
 
 
-def _require_room(context: Context, address: int, size: int, action: str) -> None:
+def require_room(context: Context, address: int, size: int, action: str) -> None:
     if context.bytes_at(address, size, action) is None and 0 < (room := context.process.block_size(address)) < size:
         message = f"It {action} {size:,} bytes of host memory, which is too long: malloc or new gave only {room:,}."
         raise CudaError(Status.InvalidValue, message, "out-of-bounds")

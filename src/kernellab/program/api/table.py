@@ -11,12 +11,14 @@ from typing import Annotated, Any, TypeVar
 Pointer = Annotated[int, "Q"]
 Size = Annotated[int, "Q"]
 Handle = Annotated[int, "Q"]
+Float = Annotated[float, "f"]
+Double = Annotated[float, "d"]
 Dim3 = Annotated[tuple[int, int, int], "3I"]
 Extent = Annotated[tuple[int, int, int], "3Q"]  # bytes, rows and slices
 PitchedPointer = Annotated[tuple[int, int, int, int], "4Q"]  # the address, the pitch, bytes and rows
 
 Body = TypeVar("Body", bound=Callable[..., int | None])
-_C_TYPES = {"i": "int", "I": "unsigned", "Q": "unsigned long long"}
+_C_TYPES = {"i": "int", "I": "unsigned", "Q": "unsigned long long", "f": "float", "d": "double"}
 
 
 @dataclass(frozen=True)
