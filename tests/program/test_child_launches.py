@@ -62,7 +62,8 @@ def test_children_run_in_their_streams_order_and_a_tail_launch_last(run):
             1,
             "child, launched at main.cu:2 by a kernel, which goes back to the launch at main.cu:3",
         ),
-        ("child<<<1, 1>>>(x); cudaDeviceSynchronize();", 2, "launch that into the stream cudaStreamTailLaunch"),
+        ("child<<<1, 1>>>(x); cudaDeviceSynchronize();", 0, "launch that into the stream cudaStreamTailLaunch"),
+        ("parent<<<1, 1>>>(x); cudaDeviceSynchronize();", 2, "Over 24 kernels wait for their children"),
         (
             "cudaMalloc((void**)&x, 4); *x = 1; cudaFree(x);\n cudaFree(x);",
             1,
@@ -77,3 +78,30 @@ def test_what_goes_wrong_is_named(run, body, status, said):
     int main() {{ int* x; cudaMalloc(&x, 4); parent<<<1, 1>>>(x); cudaFree(x); }}""")
     assert done.returncode == status, done.stderr
     assert said in done.stderr
+
+
+def test_a_kernel_from_before_cuda_12_waits_for_its_children_and_theirs(run):
+    done = run(r"""#include <cstdio>
+    __global__ void append(int* x, int digit) { *x = *x * 10 + digit; }
+    __global__ void by_way_of(int* x, int digit) { append<<<1, 1>>>(x, digit); }
+    __global__ void parent(int* x) {
+        if (threadIdx.x == 0) {
+            *x = 1;
+            append<<<1, 1, 0, cudaStreamTailLaunch>>>(x, 4);
+            by_way_of<<<1, 1>>>(x, 2);
+            printf("%d ", cudaDeviceSynchronize());
+        }
+        __syncthreads();
+        if (threadIdx.x == 40) *x = *x * 10 + 3;
+    }
+    int main() {
+        static int registered;
+        int *managed, *mapped;
+        cudaMallocManaged(&managed, 4);
+        cudaHostRegister(&registered, 4, 0), cudaHostGetDevicePointer(&mapped, &registered, 0);
+        parent<<<1, 64>>>(managed), parent<<<1, 64>>>(mapped);
+        cudaDeviceSynchronize();
+        printf("%d %d", *managed, registered);
+    }""")
+    assert (done.stdout, done.returncode) == ("0 0 1234 1234", 0), done.stderr
+    assert "will not compile for a GPU" in done.stderr

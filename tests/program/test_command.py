@@ -4,20 +4,14 @@ import shutil
 import signal
 import sys
 import time
-from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
-from kernellab import sim
 from kernellab.course import magics
 from kernellab.errors import KernelLabError, ProgramError, SetupError
-from kernellab.program import launching, options, packages, toolchains
-from kernellab.program.context import Kernel
-from kernellab.program.report import Report
-from kernellab.sim.threads import Chunk
+from kernellab.program import options, packages, toolchains
 
 HELLO = """#include <stdio.h>
 __global__ void hello() { printf("hello %d\\n", NUMBER); }
@@ -77,19 +71,6 @@ def test_a_file_from_windows_with_what_cuda_13_removed_gets_its_findings(run, en
 def test_a_file_that_was_a_notebooks_cell_keeps_its_lines(run):
     done = run("\n%%writefile main.cu\nint main() {\n int* x; cudaMalloc(&x, 4); }")
     assert "main.cu:4: leak" in done.stderr
-
-
-def test_the_time_that_is_left_is_not_judged_by_a_slow_start(monkeypatch, capsys):
-    now, context = [0.0], SimpleNamespace(report=Report(Path()))
-    monkeypatch.setattr(launching.time, "monotonic", lambda: now[0])
-    progress = launching._Progress(context, Kernel(None, "k"), sanitizes=True)
-    for start, seconds in enumerate([6, 6, 6, *[0.5] * 9]):
-        progress.begin(Chunk(None, sim.Geometry.of(100, 32), range(100), start, 1))
-        now[0] += seconds
-        progress.access(None)
-    first, second = capsys.readouterr().err.splitlines()
-    assert first.startswith("kernellab: note: k is still running. The simulator is far slower")
-    assert second == "kernellab: note: k has run 8 of its 100 blocks, and needs about 46 s more."
 
 
 def test_a_launch_may_have_a_thread_for_each_element_of_a_matrix_of_side_16384(run):

@@ -78,3 +78,23 @@ def test_a_launch_runs_again_only_if_it_might_do_something_else(program, monkeyp
     said = capfd.readouterr()
     assert (said.out, len(launches)) == (printed, simulated)
     assert status == ("reads freed memory" in said.err) == (how == "stale")
+
+
+def test_a_launch_on_hundreds_of_megabytes_is_replayed(tmp_path, monkeypatch, capfd):
+    (file := tmp_path / "main.cu").write_text("""#include <cstdio>
+    constexpr int N = 80'000'000;
+    __global__ void last(int* y, const int* x) { *y = x[N - 1]; }
+    int main() {
+        int *x, *y;
+        cudaMalloc(&x, 4 * N), cudaMallocManaged(&y, 4);
+        for (int i = 0; i < 6; ++i) {
+            if (i == 5) cudaMemset(x + N - 1, 1, 1);
+            last<<<1, 1>>>(y, x), cudaDeviceSynchronize(), printf("%d", *y);
+        }
+    }""")
+    launches, launch = [], sim.Program.launch
+    monkeypatch.setattr(sim.Program, "launch", lambda *given, **named: launches.append(launch(*given, **named)))
+    monkeypatch.setattr(launching, "_SECONDS_TO_REMEMBER", -np.inf)
+    toolchain = Clang() if clang.is_chosen() else Nvcc()
+    assert simulate(build(Options((file,)), toolchain), toolchain, [], sanitize=True, profile=False) == 0
+    assert (capfd.readouterr().out, len(launches)) == ("000001", 3)  # the first shows that it is worth recording

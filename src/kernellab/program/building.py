@@ -24,7 +24,7 @@ from kernellab.program.api import FUNCTIONS
 from kernellab.program.libraries import nvidia_libraries
 from kernellab.program.options import Options, suffix_of
 from kernellab.program.targets import restored_headers, simulated_arch
-from kernellab.program.toolchains import PROFILING_STAND_INS, Toolchain, run_tool, uses_another_file
+from kernellab.program.toolchains import PROFILING_STAND_INS, STAND_IN_HEADERS, Toolchain, run_tool, uses_another_file
 
 _CACHE_FORMAT = 2
 _KEPT_BUILDS, _KEPT_SECONDS = 40, 24 * 3600  # beyond the newest so many, those that are older than this are deleted
@@ -36,6 +36,12 @@ _NEEDS_RDC = re.compile(r"Unresolved extern function|is treated as a static defi
 _CALLS_FROM_A_KERNEL = re.compile(
     r"separate compilation mode|requires -fgpu-rdc|Unresolved extern function '(__)?cuda[A-Z]"
 )
+_WAITS_IN_A_KERNEL = r"cudaDeviceSynchronize.* from a __(?:global|device)__|call to 'cudaDeviceSynchronize'"
+_WAIT_HEADER = STAND_IN_HEADERS / "removed" / "wait_in_kernel.h"
+_INSTEAD_OF_WAITING = (
+    "Since CUDA 12, a kernel cannot wait for its children. Put what follows the wait into a kernel of its own, and "
+    "launch that into the stream cudaStreamTailLaunch."
+)
 _CELL_MAGIC = re.compile(r"\A(\s*)%%.*")
 _ADVICE = {
     r"helper_\w+\.h": "That is a header of NVIDIA's samples. Name their folder Common with -I.",
@@ -44,10 +50,7 @@ _ADVICE = {
     ),
     r"((?:cudnn|cufft|cusparse|cusolver|nccl|npp)\w*\.h)": "The simulator does not support the library of {}.",
     r"reference to __global__ function": "Only nvcc and the newest versions of clang compile a launch from a kernel.",
-    r"cudaDeviceSynchronize.* from a __(?:global|device)__|call to 'cudaDeviceSynchronize'": (
-        "Since CUDA 12, a kernel cannot wait for its children. Put what follows the wait into a kernel of its own, and "
-        "launch that into the stream cudaStreamTailLaunch."
-    ),
+    _WAITS_IN_A_KERNEL: _INSTEAD_OF_WAITING,
     r"undefined reference to `main'": "It has no main. To run a kernel alone, put it in a %%cuda cell of a notebook.",
     r"[Uu]ndefined (reference|symbols)|Unresolved extern": "If another file defines that, name it too.",
     r"requires \.target sm_90|\.target 'sm_8": "If the program is for Hopper, add -arch=sm_90a.",
@@ -162,11 +165,21 @@ def _build_in(folder: Path, options: Options, toolchain: Toolchain) -> dict:
 
 
 def _compile_all(pool: Executor, toolchain: Toolchain, options: Options, objects: Sequence[Path]) -> str:
-    """Starts again with -rdc if the files turn out to need it. It is not the default, since it changes their code."""
+    """Starts again if the files turn out to need -rdc, or a wait in a kernel. Either would change others' code."""
     jobs = [
         pool.submit(_compile, toolchain, file, options, to) for file, to in zip(options.files, objects, strict=True)
     ]
     logs = [str(job.exception() or job.result()) for job in jobs]
+    if (
+        not toolchain.is_for_gpu
+        and _WAIT_HEADER not in options.restored
+        and re.search(_WAITS_IN_A_KERNEL, "".join(logs))
+    ):
+        options = replace(options, restored=(*options.restored, _WAIT_HEADER), relocatable=True)
+        warning = (
+            f"kernellab: warning: This runs on the simulator, and will not compile for a GPU. {_INSTEAD_OF_WAITING}"
+        )
+        return f"{warning}\n{_compile_all(pool, toolchain, options, objects)}"
     if not options.relocatable and _needs_rdc(options, "".join(logs), objects):
         return _compile_all(pool, toolchain, replace(options, relocatable=True), objects)
     return "".join(job.result() for job in jobs)

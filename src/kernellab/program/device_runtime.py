@@ -1,6 +1,6 @@
 """The calls that a kernel makes of the runtime, chiefly to launch other kernels. CUDA calls that dynamic parallelism.
 
-A kernel cannot wait for its children, so running them after it has ended is one of the orders that CUDA allows.
+Children run once their parent has ended, which is one of the orders that CUDA allows, or when it waits for them.
 """
 
 import struct
@@ -43,8 +43,8 @@ class _Caller:
 class DeviceRuntime:
     """Serves one launch, and collects its children."""
 
-    def __init__(self, context: Context, parent: Kernel) -> None:
-        self._context, self._parent = context, parent
+    def __init__(self, context: Context, parent: Kernel, run: Callable[[Sequence[Launch]], None]) -> None:
+        self._context, self._parent, self._run = context, parent, run
         self._launched: list[Launch] = []
         self._tails: list[Launch] = []
         self._configured: dict[int, _Configuration] = {}  # by parameter buffer
@@ -54,6 +54,7 @@ class DeviceRuntime:
             "LaunchDeviceV2": self._launch_configured,
             "GetParameterBuffer": lambda caller: self._new_buffer(*caller.argument(1, "Q")),  # clang uses these two
             "LaunchDevice": self._launch_at_once,
+            "DeviceSynchronize": self._synchronize,  # from include/removed/wait_in_kernel.h
             "GetLastError": lambda caller: self._last_errors.pop(caller.number, 0),
             "PeekAtLastError": lambda caller: self._last_errors.get(caller.number, 0),
             "GetErrorString": self._error_string,
@@ -128,6 +129,11 @@ class DeviceRuntime:
         child = Launch(kernel, geometry, tuple(values), is_cooperative=False, line_in_parent=caller.line)
         (self._tails if stream == _TAIL_LAUNCH else self._launched).append(child)
         return Status.Success
+
+    def _synchronize(self, _: _Caller) -> int:
+        launched, self._launched = self._launched, []
+        self._run(launched)
+        return self._context.fault
 
     def _malloc(self, caller: _Caller) -> int:
         address = self._context.heap.allocate(*caller.argument(1, "Q"))

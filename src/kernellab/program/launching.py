@@ -3,21 +3,22 @@
 import math
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
+from functools import partial
 
 from kernellab import sim
+from kernellab.errors import UnsupportedError
 from kernellab.program.allocations import Allocation
 from kernellab.program.context import Context, Kernel, Launch
 from kernellab.program.device_runtime import DeviceRuntime
-from kernellab.program.replays import MOST_BYTES, Outcomes, Recorder
+from kernellab.program.progress import LaunchProgress, Progress
+from kernellab.program.replays import Outcomes, Recorder
 from kernellab.program.report import Stack, demangled, place
 from kernellab.program.statuses import Status
-from kernellab.sim.access import LocatedAccess, Observer
-from kernellab.sim.threads import Chunk, Threads
+from kernellab.sim.threads import Threads
 
-_PATIENCE_SECONDS = 10  # before a long launch is explained
-_CHUNKS_BEFORE_AN_ESTIMATE = 8
+_DEEPEST_WAIT = 24  # as in CUDA 11
 _SECONDS_TO_REMEMBER, _SECONDS_TO_REMEMBER_A_BYTE = 0.01, 5e-9  # a launch that takes less is not worth it
 _RECORDED_BYTES_A_THREAD = 64  # before a launch is known to be slow: copying these costs less than a thread does
 
@@ -25,11 +26,12 @@ _RECORDED_BYTES_A_THREAD = 64  # before a launch is known to be slow: copying th
 class _Host(sim.Host):
     most_prints = 2**16
 
-    def __init__(self, context: Context, kernel: Kernel) -> None:
-        self.runtime = DeviceRuntime(context, kernel)
+    def __init__(self, context: Context, kernel: Kernel, run: Callable[[Sequence[Launch]], None]) -> None:
+        """`run` is for the children that the kernel waits for."""
+        self.runtime = DeviceRuntime(context, kernel, self._wait_for)
         self.touched: dict[Allocation, None] = {}
         self.recorder = Recorder(0)
-        self._context = context
+        self._context, self._run = context, run
         self._host_addresses = {copy: address for address, copy in context.registered.items()}
 
     def print(self, text: str) -> None:
@@ -55,6 +57,12 @@ class _Host(sim.Host):
         for copy in self.touched.keys() & self._host_addresses.keys():
             self._context.process.write(self._host_addresses[copy], copy.data)
 
+    def _wait_for(self, children: Sequence[Launch]) -> None:
+        self.write_back()
+        for allocation in self.touched:  # or a child might be replayed on what the kernel has since changed
+            allocation.settle(None)
+        self._run(children)
+
     def describe(self, address: int) -> str:
         if allocation := self._context.allocations.near(address):
             return f"freed memory. {allocation.story.removesuffix('.')}"
@@ -66,49 +74,26 @@ class _Host(sim.Host):
         )
 
 
-class _Progress(Observer):
-    """Explains a long silence, and says how much is left as soon as that can be told."""
-
-    def __init__(self, context: Context, kernel: Kernel, sanitizes: bool) -> None:
-        self._report, self._kernel, self._sanitizes = context.report, kernel, sanitizes
-        self._marks: list[tuple[float, int]] = []  # as each chunk began: the time, and the blocks that had run
-
-    def begin(self, chunk: Chunk) -> None:
-        self._blocks = chunk.geometry.blocks
-        self._marks.append((time.monotonic(), chunk.first_thread // chunk.block_stride))
-
-    def access(self, located: LocatedAccess) -> None:
-        if time.monotonic() - self._marks[0][0] < _PATIENCE_SECONDS:
-            return
-        can_estimate = len(self._marks) > _CHUNKS_BEFORE_AN_ESTIMATE
-        if not self._report.is_new("slow", self._kernel, can_estimate):
-            return
-        message = f"{demangled(self._kernel.symbol)} {self._estimate() if can_estimate else 'is still running'}."
-        if self._report.is_new("slow"):
-            message += " The simulator is far slower than a GPU, and a smaller input shows the same bugs."
-            message += " With --no-sanitize it is quicker, and finds no races." * self._sanitizes + " Ctrl-C stops it."
-        self._report.note("note", message)
-
-    def _estimate(self) -> str:
-        """From the later half of the chunks, since the first also pay for each page of memory that is new."""
-        (then, done_then), (now, done) = self._marks[len(self._marks) // 2], self._marks[-1]
-        left = (now - then) * (self._blocks - done) / max(done - done_then, 1)
-        return f"has run {done:,} of its {self._blocks:,} blocks, and needs about {_duration(left)} more"
-
-
 class Launcher:
     """A benchmark repeats one launch hundreds of times, so a launch that repeats with the same memory is replayed."""
 
     def __init__(self, context: Context, sanitizes: bool, profiles: bool) -> None:
         self._context, self._sanitizes, self._profiles = context, sanitizes, profiles
-        self._outcomes = Outcomes()
+        self._outcomes = Outcomes(most_bytes=context.allocations.capacity // 2)
+        self._progress = Progress(context.report)
 
     def __call__(self, launch: Launch, stack: Stack) -> None:
-        waiting = [launch]
-        while waiting and not self._context.fault:
-            host = _Host(self._context, waiting[-1].kernel)
-            self._run(waiting.pop(), stack, host)
-            waiting += reversed(host.runtime.children)
+        self._run_with_children([launch], stack)
+
+    def _run_with_children(self, launches: Sequence[Launch], stack: Stack, waiting_kernels: int = 0) -> None:
+        if launches and waiting_kernels > _DEEPEST_WAIT:
+            raise UnsupportedError(f"Over {_DEEPEST_WAIT} kernels wait for their children. Does this recursion end?")
+        run_awaited = partial(self._run_with_children, stack=stack, waiting_kernels=waiting_kernels + 1)
+        queue = list(reversed(launches))
+        while queue and not self._context.fault:
+            host = _Host(self._context, queue[-1].kernel, run_awaited)
+            self._run(queue.pop(), stack, host)
+            queue += reversed(host.runtime.children)
 
     def _run(self, launch: Launch, stack: Stack, host: _Host) -> None:
         context, kernel = self._context, launch.kernel
@@ -116,7 +101,9 @@ class Launcher:
             lines = outcome.lines
         else:
             threads = launch.geometry.blocks * launch.geometry.block_threads
-            budget = MOST_BYTES if launch in self._outcomes else _RECORDED_BYTES_A_THREAD * threads
+            budget = self._outcomes.most_bytes // 2  # an array may be kept both as it was and as it becomes
+            if launch not in self._outcomes:
+                budget = min(budget, _RECORDED_BYTES_A_THREAD * threads)
             host.recorder = Recorder(budget, sees_every_read=not kernel.binary.uses_tensor_maps)
             began, heap_calls = time.monotonic(), context.heap.calls
             lines = self._simulate(launch, stack, host)
@@ -148,7 +135,7 @@ class Launcher:
                 sanitize=sanitizes,
                 step_limit=math.inf,
                 shared_opt_in=kernel.shared_opt_in,
-                observers=[_Progress(context, kernel, sanitizes), host.recorder],
+                observers=[LaunchProgress(self._progress, kernel.symbol, sanitizes), host.recorder],
                 host=host,
                 cooperative=launch.is_cooperative,
             )
@@ -178,9 +165,3 @@ class Launcher:
         launched = f"That is in {demangled(kernel.symbol)}, launched {origin}."
         lines = [finding.line or context.report.line_of(stack), finding.other_line]
         context.report.finding(finding.kind, finding.message, lines, dict.fromkeys([launched, *stories]))
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{math.ceil(seconds)} s"
-    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"

@@ -9,7 +9,6 @@ from kernellab import sim
 from kernellab.program.allocations import Allocation
 from kernellab.sim.access import LocatedAccess, Observer, Region
 
-MOST_BYTES = 2**29  # of all outcomes together
 _MOST_OUTCOMES = 64
 
 
@@ -64,7 +63,7 @@ class Recorder(Observer):
     """
 
     def __init__(self, budget: int, sees_every_read: bool = True) -> None:
-        self._budget, self._sees_every_read = min(budget, MOST_BYTES // 2), sees_every_read
+        self._budget, self._sees_every_read = budget, sees_every_read
         self._before: dict[Region, bytes] = {}
         self._stored: dict[Region, np.ndarray] = {}  # which bytes, of those allocations that it has not read
 
@@ -105,9 +104,12 @@ class Recorder(Observer):
 class Outcomes(dict[object, Outcome | None]):
     """Of the latest slow launches. None stands for one that was not recorded."""
 
+    def __init__(self, most_bytes: int) -> None:
+        self.most_bytes = most_bytes  # of all outcomes together
+
     def add(self, key: object, outcome: Outcome | None) -> None:
         self[key] = outcome
-        while len(self) > _MOST_OUTCOMES or sum(each.size for each in self.values() if each) > MOST_BYTES:
+        while len(self) > _MOST_OUTCOMES or sum(each.size for each in self.values() if each) > self.most_bytes:
             del self[next(iter(self))]
 
 
