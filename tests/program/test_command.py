@@ -73,6 +73,12 @@ def test_a_file_that_was_a_notebooks_cell_keeps_its_lines(run):
     assert "main.cu:4: leak" in done.stderr
 
 
+def test_cycles_that_a_kernel_counts_are_said_to_be_no_gpus(run):
+    done = run("""__global__ void k(long long* t) { *t = clock64(); }
+    int main() { long long* t; cudaMalloc(&t, 8); k<<<1, 1>>>(t); cudaFree(t); }""")
+    assert "any time or rate that it printed is no GPU's" in done.stderr
+
+
 def test_a_launch_may_have_a_thread_for_each_element_of_a_matrix_of_side_16384(run):
     done = run("__global__ void k() {} int main() { for (int y = 512; y < 514; ++y) k<<<dim3(512, y), 1024>>>(); }")
     assert done.returncode == 2

@@ -19,6 +19,11 @@ def notes(monkeypatch, capsys):
         clock, said = SimpleNamespace(now=0), {}
         monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: clock.now))
         whole_run = progress.Progress(Report(Path()))
+
+        def listen():
+            if text := capsys.readouterr().err:
+                said[clock.now] = text.removeprefix("kernellab: note: ").strip()
+
         for chunks in launches:
             observer = progress.LaunchProgress(whole_run, "k", sanitizes=True)
             for start, seconds in enumerate(chunks):
@@ -26,8 +31,9 @@ def notes(monkeypatch, capsys):
                 for _ in range(seconds):
                     clock.now += 1
                     observer.ran(None, SimpleNamespace(chunk=chunk))
-                    if text := capsys.readouterr().err:
-                        said[clock.now] = text.removeprefix("kernellab: note: ").strip()
+                    listen()
+            whole_run.count_launch(sum(chunks), sanitizes=True)
+            listen()
         return said
 
     return notes
@@ -54,6 +60,10 @@ def test_one_long_block_is_said_to_be_running(notes):
 
 def test_launches_that_are_short_or_nearly_over_say_nothing(notes):
     assert notes([1] * 4, [1] * 8) == {}
+
+
+def test_short_launches_that_add_up_are_counted(notes):
+    assert notes(*[[2]] * 35)[60] == "30 launches have taken 60 s so far."
 
 
 def test_many_slow_launches_do_not_flood_the_output(notes):

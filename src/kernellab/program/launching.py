@@ -107,6 +107,7 @@ class Launcher:
             host.recorder = Recorder(budget, sees_every_read=not kernel.binary.uses_tensor_maps)
             began, heap_calls = time.monotonic(), context.heap.calls
             lines = self._simulate(launch, stack, host)
+            self._progress.count_launch(time.monotonic() - began, self._sanitizes)
             for allocation in host.touched:
                 allocation.settle(None)
             uses_heap = context.heap.calls > heap_calls or not context.heap.is_empty

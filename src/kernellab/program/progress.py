@@ -9,6 +9,7 @@ from kernellab.sim.threads import Chunk, Threads
 
 _PATIENCE_SECONDS = 5  # before a launch is explained; also the least time left that is worth a note
 _LONGEST_SILENCE_SECONDS = 60
+_PATIENCE_WITH_SHORT_LAUNCHES_SECONDS = 30
 
 
 class Progress:
@@ -16,6 +17,15 @@ class Progress:
 
     def __init__(self, report: Report) -> None:
         self._report, self._interval, self.due = report, _PATIENCE_SECONDS, -math.inf
+        self._launches, self._seconds, self._unexplained_seconds = 0, 0.0, 0.0
+
+    def count_launch(self, seconds: float, sanitizes: bool) -> None:
+        """Thousands of short launches are as slow as one long one."""
+        self._launches, self._seconds = self._launches + 1, self._seconds + seconds
+        if seconds < _PATIENCE_SECONDS:
+            self._unexplained_seconds += seconds
+        if self._unexplained_seconds >= _PATIENCE_WITH_SHORT_LAUNCHES_SECONDS and time.monotonic() >= self.due:
+            self.say(f"{self._launches:,} launches have taken {_duration(self._seconds)} so far.", sanitizes)
 
     def say(self, message: str, sanitizes: bool) -> None:
         if self._report.is_new("slow"):
@@ -24,7 +34,7 @@ class Progress:
                 message += " With --no-sanitize it is quicker, and finds no races."
             message += " Ctrl-C stops it."
         self._report.note("note", message)
-        self.due = time.monotonic() + self._interval
+        self.due, self._unexplained_seconds = time.monotonic() + self._interval, 0.0
         self._interval = min(2 * self._interval, _LONGEST_SILENCE_SECONDS)
 
 

@@ -140,7 +140,8 @@ def _sum_up(context: Context, status: int, reads_a_clock: bool) -> None:
         _report_leaks(context)
     elif status < 0 and not report.findings:
         report.note("error", f"The program was ended by {signal.Signals(-status).name}.")
-    if (context.has_timed or reads_a_clock) and any(each.launches for each in context.kernels.values()):
+    launched = [each for each in context.kernels.values() if each.launches]
+    if launched and (context.has_timed or reads_a_clock or any(each.binary.reads_a_clock for each in launched)):
         report.note("note", "This ran on the simulator, so any time or rate that it printed is no GPU's.")
     if report.findings:
         report.say(f"kernellab: {count_of(report.findings, 'finding')}.")
