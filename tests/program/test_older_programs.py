@@ -50,3 +50,30 @@ def test_it_builds_for_a_gpu_too_with_a_launch_from_a_kernel(tmp_path):
     (file := tmp_path / "main.cu").write_text(SOURCE + "__global__ void parent(float* x) { warp<<<1, 32>>>(x); }")
     built = build(parse([str(file), "-maxrregcount=40", "--default-stream", "per-thread"]), Nvcc(90))
     assert b"cudaLaunchKernel_ptsz" in built.executable.read_bytes()
+
+
+def test_thrust_has_the_names_that_its_older_headers_brought_with_them(run):
+    done = run("""#include <thrust/device_vector.h>
+    #define N 5
+    int main() {
+        thrust::device_vector<int> x(N);
+        thrust::sequence(x.begin(), x.end());
+        thrust::host_vector<int> y = x;
+        return y[N - 1];
+    }""")
+    assert done.returncode == 4, done.stderr
+    assert "without including the header" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["other.cu", "other.cpp"])
+def test_standard_headers_that_another_compiler_includes_by_itself_are_added(run, tmp_path, name):
+    (tmp_path / name).write_text("int seven() { uint8_t x[] = {3, 4}; return std::accumulate(x, x + 2, 0); }")
+    done = run("int seven(); int main() { return seven(); }", name)
+    assert done.returncode == 7, done.stderr
+    assert "without including the header" in done.stderr
+
+
+def test_a_name_that_no_header_has_is_still_an_error(run):
+    done = run("#include <vector>\nint main() { return std::acumulate(0); }")
+    assert done.returncode == 2
+    assert "acumulate" in done.stderr and "without including" not in done.stderr

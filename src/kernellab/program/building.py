@@ -23,7 +23,7 @@ from kernellab.program import packages, stubs
 from kernellab.program.api import FUNCTIONS
 from kernellab.program.libraries import nvidia_libraries
 from kernellab.program.options import Options, suffix_of
-from kernellab.program.targets import restored_headers, simulated_arch
+from kernellab.program.targets import indirect_headers, restored_headers, simulated_arch
 from kernellab.program.toolchains import PROFILING_STAND_INS, STAND_IN_HEADERS, Toolchain, run_tool, uses_another_file
 
 _CACHE_FORMAT = 2
@@ -165,7 +165,7 @@ def _build_in(folder: Path, options: Options, toolchain: Toolchain) -> dict:
 
 
 def _compile_all(pool: Executor, toolchain: Toolchain, options: Options, objects: Sequence[Path]) -> str:
-    """Starts again if the files turn out to need -rdc, or a wait in a kernel. Either would change others' code."""
+    """Starts again if the files turn out to need -rdc, a wait in a kernel, or headers that they do not include."""
     jobs = [
         pool.submit(_compile, toolchain, file, options, to) for file, to in zip(options.files, objects, strict=True)
     ]
@@ -179,6 +179,14 @@ def _compile_all(pool: Executor, toolchain: Toolchain, options: Options, objects
         warning = (
             f"kernellab: warning: This runs on the simulator, and will not compile for a GPU. {_INSTEAD_OF_WAITING}"
         )
+        return f"{warning}\n{_compile_all(pool, toolchain, options, objects)}"
+    errors = "".join(str(job.exception() or "") for job in jobs)
+    if missing := {header: name for header, name in indirect_headers(errors).items() if header not in options.restored}:
+        warning = (
+            f"kernellab: warning: The program uses {' and '.join(missing.values())} without including the header, "
+            "which some compilers and older toolkits allow. It is compiled with the commonest headers added."
+        )
+        options = replace(options, restored=(*options.restored, *missing))
         return f"{warning}\n{_compile_all(pool, toolchain, options, objects)}"
     if not options.relocatable and _needs_rdc(options, "".join(logs), objects):
         return _compile_all(pool, toolchain, replace(options, relocatable=True), objects)

@@ -20,6 +20,22 @@ _REMOVED_BY_CUDA_13 = re.compile(
     r"cudaThread(Synchronize|Exit)|cudaMem(PrefetchAsync|Advise)|(\.|->)\s*(clockRate|memoryClockRate|deviceOverlap|"
     r"kernelExecTimeoutEnabled|computeMode|singleToDoublePrecisionPerfRatio)"
 )
+# As nvcc, g++ and clang say that a name is unknown.
+_UNKNOWN_IN = (
+    r'namespace "{0}" has no member(?: class)? "(\w+)"',
+    r"'(\w+)' (?:is not a member of|in namespace) '{0}'",
+)
+_COMMON_NAME = (
+    r"(u?int\d+_t|assert|f?printf|stderr|mem(?:cpy|set|cmp)|str(?:cmp|len|cpy)|(?:FLT|DBL|U?INT)_(?:MAX|MIN|EPSILON))"
+)
+_INDIRECT_HEADERS = {
+    "indirect_thrust.h": [each.format("thrust") for each in _UNKNOWN_IN],
+    "indirect_standard.h": [
+        *(each.format("std") for each in _UNKNOWN_IN),
+        rf"(?:identifier|unknown type name) \W{_COMMON_NAME}\W",
+        rf"'{_COMMON_NAME}' (?:was not declared|does not name a type)",
+    ],
+}
 _COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
 
 
@@ -39,6 +55,12 @@ def restored_headers(options: Options, is_for_gpu: bool) -> tuple[tuple[Path, ..
         return headers, ""
     warning = f"GPUs have lacked {found[1]} since sm_70, so it is compiled as {found[1]}_sync(__activemask(), ...)."
     return (*headers, folder / "warp_without_sync.h"), f"kernellab: warning: {warning}\n"
+
+
+def indirect_headers(log: str) -> dict[Path, str]:
+    """Those that may declare what the compiler did not know, each with the first such name."""
+    found = {name: re.search("|".join(errors), log) for name, errors in _INDIRECT_HEADERS.items()}
+    return {STAND_IN_HEADERS / "removed" / name: each[each.lastindex or 0] for name, each in found.items() if each}
 
 
 def _texts(options: Options) -> Iterator[str]:

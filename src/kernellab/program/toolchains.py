@@ -161,11 +161,11 @@ class Clang(Toolchain):
         command += [*options.preprocessor, *flags, *_STAND_INS, "-isystem", self._toolkit / "include"]
         command += ["-Wno-deprecated-declarations", "-Wno-c++11-narrowing", "-Wno-register", "-Wno-pass-failed"]
         on_host: Words = ["-c", "-g", "-gdwarf-4", *options.host, "-MD", "-MF", output.with_suffix(".d"), "-o", output]
+        restored = [word for header in options.restored for word in ("-include", str(header))]
         if suffix_of(file) != ".cu":
-            return run_tool([*command, *on_host])
+            return run_tool([*command, *restored, *on_host])
         command += [f"--cuda-path={self._toolkit}", f"--cuda-gpu-arch=sm_{options.arch}", f"-cuid={output.stem}"]
-        command += ["-Wno-unknown-cuda-version", "-include", STAND_IN_HEADERS / "as_nvcc.h"]
-        command += [word for header in options.restored for word in ("-include", str(header))]
+        command += ["-Wno-unknown-cuda-version", "-include", STAND_IN_HEADERS / "as_nvcc.h", *restored]
         command += ["-fgpu-rdc", "--no-offload-new-driver"] if options.relocatable else []
         ptx, binary = output.with_suffix(".ptx"), output.with_suffix(".fatbin")
         fast_math = ["-fgpu-approx-transcendentals", "-fgpu-flush-denormals-to-zero"] if options.fast_math else []
