@@ -15,9 +15,12 @@ from kernellab.sim.threads import Chunk
 def notes(monkeypatch, capsys):
     """Takes each launch as the seconds of its chunks, which have a block each. Gives the notes by their times."""
 
-    def notes(*launches):
+    def notes(*launches, paging_seconds=0):
         clock, said = SimpleNamespace(now=0), {}
-        monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: clock.now))
+        times = SimpleNamespace(monotonic=lambda: clock.now, process_time=lambda: clock.now)
+        system = SimpleNamespace(times=lambda: SimpleNamespace(system=min(clock.now, paging_seconds)))
+        monkeypatch.setattr(progress, "time", times)
+        monkeypatch.setattr(progress, "os", system)
         whole_run = progress.Progress(Report(Path()))
 
         def listen():
@@ -32,7 +35,7 @@ def notes(monkeypatch, capsys):
                     clock.now += 1
                     observer.ran(None, SimpleNamespace(chunk=chunk))
                     listen()
-            whole_run.count_launch(sum(chunks), sanitizes=True)
+            whole_run.count_launch(sanitizes=True)
             listen()
         return said
 
@@ -63,7 +66,16 @@ def test_launches_that_are_short_or_nearly_over_say_nothing(notes):
 
 
 def test_short_launches_that_add_up_are_counted(notes):
-    assert notes(*[[2]] * 35)[60] == "30 launches have taken 60 s so far."
+    said = notes(*[[2]] * 35)
+    assert list(said) == [20, 40, 60]
+    assert said[60] == "The program is still running, after 30 launches."
+
+
+def test_the_time_that_new_pages_take_is_not_expected_again(notes):
+    assert "minutes" in notes([4, 4, 4, *[1] * 97])[5]
+    said = notes([4, 4, 4, *[1] * 97], paging_seconds=11)
+    assert not any("minutes" in each for each in said.values())
+    assert any("needs about 8" in each for each in said.values())
 
 
 def test_many_slow_launches_do_not_flood_the_output(notes):

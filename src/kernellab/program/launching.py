@@ -19,8 +19,10 @@ from kernellab.program.statuses import Status
 from kernellab.sim.threads import Threads
 
 _DEEPEST_WAIT = 24  # as in CUDA 11
-_SECONDS_TO_REMEMBER, _SECONDS_TO_REMEMBER_A_BYTE = 0.01, 5e-9  # a launch that takes less is not worth it
+_SECONDS_TO_REMEMBER = 0.01  # a launch that takes less is kept only briefly, so that it pushes out no slow one
+_SECONDS_TO_REMEMBER_A_BYTE = 5e-9  # a launch that takes less is not worth it
 _RECORDED_BYTES_A_THREAD = 64  # before a launch is known to be slow: copying these costs less than a thread does
+_RECORDED_AT_FIRST_SIGHT = 2  # slow launches of one kernel; any more are recorded only if they come again
 
 
 class _Host(sim.Host):
@@ -79,7 +81,8 @@ class Launcher:
 
     def __init__(self, context: Context, sanitizes: bool, profiles: bool) -> None:
         self._context, self._sanitizes, self._profiles = context, sanitizes, profiles
-        self._outcomes = Outcomes(most_bytes=context.allocations.capacity // 2)
+        self._outcomes = Outcomes(most=64, most_bytes=context.allocations.capacity // 2)
+        self._quick_outcomes = Outcomes(most=8, most_bytes=2**24)
         self._progress = Progress(context.report)
 
     def __call__(self, launch: Launch, stack: Stack) -> None:
@@ -97,30 +100,38 @@ class Launcher:
 
     def _run(self, launch: Launch, stack: Stack, host: _Host) -> None:
         context, kernel = self._context, launch.kernel
-        if (outcome := self._outcomes.get(launch)) and outcome.replay(host.region_at):
+        outcome = self._outcomes.get(launch) or self._quick_outcomes.get(launch)
+        if outcome and outcome.replay(host.region_at):
             lines = outcome.lines
         else:
-            threads = launch.geometry.blocks * launch.geometry.block_threads
-            budget = self._outcomes.most_bytes // 2  # an array may be kept both as it was and as it becomes
-            if launch not in self._outcomes:
-                budget = min(budget, _RECORDED_BYTES_A_THREAD * threads)
-            host.recorder = Recorder(budget, sees_every_read=not kernel.binary.uses_tensor_maps)
+            host.recorder = Recorder(self._bytes_to_record(launch), sees_every_read=not kernel.binary.uses_tensor_maps)
             began, heap_calls = time.monotonic(), context.heap.calls
             lines = self._simulate(launch, stack, host)
-            self._progress.count_launch(time.monotonic() - began, self._sanitizes)
             for allocation in host.touched:
                 allocation.settle(None)
             uses_heap = context.heap.calls > heap_calls or not context.heap.is_empty
-            cost = _SECONDS_TO_REMEMBER + _SECONDS_TO_REMEMBER_A_BYTE * sum(each.size for each in host.touched)
+            gain = time.monotonic() - began - _SECONDS_TO_REMEMBER_A_BYTE * sum(each.size for each in host.touched)
             self._outcomes.pop(launch, None)
-            if time.monotonic() - began > cost and not (uses_heap or context.fault or kernel.binary.reads_a_clock):
-                self._outcomes.add(launch, host.recorder.outcome(lines))
+            self._quick_outcomes.pop(launch, None)
+            if (is_slow := gain > _SECONDS_TO_REMEMBER) or gain > 0:
+                outcomes = self._outcomes if is_slow else self._quick_outcomes
+                if not (uses_heap or context.fault or kernel.binary.reads_a_clock):
+                    outcomes.add(launch, host.recorder.outcome(lines))
+        self._progress.count_launch(self._sanitizes)
         host.write_back()
         kernel.launches += 1
         for line, counts in lines.items():
             for field in fields(counts):
                 total = getattr(kernel.lines[line], field.name) + getattr(counts, field.name)
                 setattr(kernel.lines[line], field.name, total)
+
+    def _bytes_to_record(self, launch: Launch) -> int:
+        most = self._outcomes.most_bytes // 2  # an array may be kept both as it was and as it becomes
+        if launch in self._outcomes:
+            return most
+        if sum(each.kernel is launch.kernel for each in self._outcomes) >= _RECORDED_AT_FIRST_SIGHT:
+            return 0  # it may be working through a large array, a part at a time
+        return min(most, _RECORDED_BYTES_A_THREAD * launch.geometry.blocks * launch.geometry.block_threads)
 
     def _simulate(self, launch: Launch, stack: Stack, host: _Host) -> dict[int, sim.Counters]:
         context, kernel, findings = self._context, launch.kernel, list[sim.Finding]()

@@ -7,9 +7,8 @@ import numpy as np
 
 from kernellab import sim
 from kernellab.program.allocations import Allocation
+from kernellab.program.context import Launch
 from kernellab.sim.access import LocatedAccess, Observer, Region
-
-_MOST_OUTCOMES = 64
 
 
 @dataclass(frozen=True)
@@ -101,15 +100,16 @@ class Recorder(Observer):
         return Effect(region.base, region.size, before, None if _is_same(before, region.data) else region.data.copy())
 
 
-class Outcomes(dict[object, Outcome | None]):
-    """Of the latest slow launches. None stands for one that was not recorded."""
+class Outcomes(dict[Launch, Outcome | None]):
+    """Of the latest launches. None stands for one that was not recorded."""
 
-    def __init__(self, most_bytes: int) -> None:
+    def __init__(self, most: int, most_bytes: int) -> None:
+        self._most = most
         self.most_bytes = most_bytes  # of all outcomes together
 
-    def add(self, key: object, outcome: Outcome | None) -> None:
-        self[key] = outcome
-        while len(self) > _MOST_OUTCOMES or sum(each.size for each in self.values() if each) > self.most_bytes:
+    def add(self, launch: Launch, outcome: Outcome | None) -> None:
+        self[launch] = outcome
+        while len(self) > self._most or sum(each.size for each in self.values() if each) > self.most_bytes:
             del self[next(iter(self))]
 
 
