@@ -220,3 +220,19 @@ def test_a_cell_with_main_runs_as_a_program(monkeypatch, tmp_path, capsys):
     shown = capsys.readouterr().out
     assert "cell.cu:5: device-pointer" in shown
     assert len(shown) < 210_000
+
+
+@pytest.mark.parametrize(("in_child", "status"), [("exit(3)", 3), ("cudaDeviceSynchronize()", 2)])
+def test_a_forked_process_may_do_anything_but_call_cuda(run, in_child, status):
+    done = run(f"""#include <cstdlib>
+    #include <sys/wait.h>
+    #include <unistd.h>
+    __global__ void k() {{}}
+    int main() {{
+        if (!fork()) {in_child};
+        int status;
+        do k<<<1, 1>>>(); while (!waitpid(-1, &status, WNOHANG));
+        return WEXITSTATUS(status);
+    }}""")
+    assert done.returncode == status
+    assert ("A process that the program forked calls CUDA" in done.stderr) == (status == 2)

@@ -23,7 +23,7 @@ int main(int, char** argv) {
     if (bug == "past managed") managed[1024 * 16] = 1;
     if (bug == "no ampersand") cudaMalloc((void**)nullptr, 8);
     if (bug == "launch") scale<<<1, 2000>>>(d_x);
-    if (bug == "texture") cudaDestroyTextureObject(0);
+    if (bug == "surface") cudaDestroySurfaceObject(0);
     if (bug == "leak") return 0;
     if (bug == "gemm") {
         cublasHandle_t handle; cublasCreate(&handle); float one = 1;
@@ -83,7 +83,7 @@ def folder(tmp_path_factory):
         ("past managed", 139, ["main.cu:18: out-of-bounds: The host touches byte 65,536 of managed"]),
         ("no ampersand", 1, ["main.cu:19: bad-pointer", "Is an & missing?"]),
         ("launch", 0, ["main.cu:20: error: The launch returns cudaErrorInvalidValue", "not 2,000"]),
-        ("texture", 2, ["main.cu:21: unsupported", "cudaDestroyTextureObject"]),
+        ("surface", 2, ["main.cu:21: unsupported", "cudaDestroySurfaceObject"]),
         ("leak", 0, ["main.cu:8: leak: The program never frees d_x (128 bytes)", "main.cu:9: leak"]),
         ("gemm", 1, ["main.cu:25: out-of-bounds: cuBLAS", "256 bytes of d_x"]),
         ("abort", 134, ["SIGABRT"]),
@@ -105,3 +105,8 @@ def test_a_repeated_launch_is_counted_and_sees_memory_that_has_changed(run, fold
         "kernels.cuh:5: for (int i = 0; i < 4000; ++i) sum += x[2 + i % 512] + 1;\n      20,000 global requests"
         in done.stderr
     )
+
+
+def test_a_copy_that_takes_a_device_variable_for_a_pointer_is_told_which_call_to_use(run):
+    done = run("__device__ int x[2]; int main() { int y[2] = {}; cudaMemcpy(x, y, 8, cudaMemcpyHostToDevice); }")
+    assert "It names a __device__ variable, whose address the host lacks. Use cudaMemcpyToSymbol." in done.stderr

@@ -104,6 +104,12 @@ def test_what_the_simulator_lacks_is_refused_by_name_and_line(cuda, statement, n
         kl.profile(kernel, 1, 32, (cp.zeros(2, np.int32),))
 
 
+def test_an_estimate_refuses_a_texture(cuda):
+    kernel = cuda("__global__ void k(int* x) {\nx[1] = tex1Dfetch<int>(x[0], threadIdx.x);\n}")
+    with pytest.raises(UnsupportedError, match=r"Line 2: .*tex.* only in a whole program"):
+        kl.estimate(kernel, 1, 32, (cp.zeros(2, np.int32),))
+
+
 def test_endless_recursion_names_its_line(cuda):
     kernel = cuda("""__device__ int f(int* x, int n) { return n < 0 ? 0 : x[f(x, n + *x) & 1] / n; }
         __global__ void k(int* x) { x[1] = f(x, 1); }""")

@@ -23,7 +23,7 @@ from kernellab.program import packages, stubs
 from kernellab.program.api import FUNCTIONS
 from kernellab.program.libraries import nvidia_libraries
 from kernellab.program.options import Options, suffix_of
-from kernellab.program.targets import indirect_headers, restored_headers, simulated_arch
+from kernellab.program.targets import INSTEAD_OF_TEXTURE_REFERENCES, indirect_headers, restored_headers, simulated_arch
 from kernellab.program.toolchains import PROFILING_STAND_INS, STAND_IN_HEADERS, Toolchain, run_tool, uses_another_file
 
 _CACHE_FORMAT = 2
@@ -51,6 +51,7 @@ _ADVICE = {
     r"((?:cudnn|cufft|cusparse|cusolver|nccl|npp)\w*\.h)": "The simulator does not support the library of {}.",
     r"reference to __global__ function": "Only nvcc and the newest versions of clang compile a launch from a kernel.",
     _WAITS_IN_A_KERNEL: _INSTEAD_OF_WAITING,
+    r"\btexture is not a template": INSTEAD_OF_TEXTURE_REFERENCES,
     r"undefined reference to `main'": "It has no main. To run a kernel alone, put it in a %%cuda cell of a notebook.",
     r"[Uu]ndefined (reference|symbols)|Unresolved extern": "If another file defines that, name it too.",
     r"requires \.target sm_90|\.target 'sm_8": "If the program is for Hopper, add -arch=sm_90a.",

@@ -17,6 +17,7 @@ from kernellab.program.report import Report, Stack
 from kernellab.program.statuses import CudaError, Status
 from kernellab.runtime.profiling.resources import Resources
 from kernellab.sim.ptx import Variable
+from kernellab.sim.texture import Texture
 
 Work = Callable[[], None]
 DEFAULT_STREAMS = (0, 1, 2)  # the null stream, cudaStreamLegacy and cudaStreamPerThread
@@ -88,6 +89,18 @@ class Event:
     capture: Graph | None = None
 
 
+@dataclass(frozen=True)
+class CudaArray:
+    allocation: Allocation
+    channel_format: tuple[int, ...]  # the fields of its cudaChannelFormatDesc
+    texel_bytes: int
+    sides: tuple[int, int, int]  # in texels, the width first
+
+    @property
+    def pitch(self) -> int:
+        return self.sides[0] * self.texel_bytes
+
+
 class Context:
     """Work is done when it is submitted, which is one of the orders that CUDA allows.
 
@@ -104,6 +117,7 @@ class Context:
         self.kernels: dict[int, Kernel] = {}  # by the address of the host's function
         self.symbols: dict[int, Callable[[], Allocation]] = {}  # by the address of the host's variable
         self.registered: dict[int, Allocation] = {}  # by host address
+        self.textures: dict[int, Texture] = {}  # by handle
         self.objects: dict[int, object] = {handle: Stream() for handle in DEFAULT_STREAMS}
         self.configurations: defaultdict[int, list[tuple[bytes, Stack]]] = defaultdict(list)  # of <<<>>>, by thread
         self.launch_stacks: dict[int, Stack] = {}  # of the <<<>>> that each thread is in
@@ -123,12 +137,17 @@ class Context:
 
     def look_up(self, kind: type[Thing], handle: int) -> Thing:
         if not isinstance(found := self.objects.get(handle), kind):
-            message = f"Its {kind.__name__.lower()} was never created, or has been destroyed."
+            message = f"Its {kind.__name__.lower().removeprefix('cuda')} was never created, or has been destroyed."
             raise CudaError(Status.InvalidResourceHandle, message)
         return found
 
     def stream(self, handle: int) -> Stream:
         return self.look_up(Stream, handle)
+
+    def array(self, handle: int) -> CudaArray:
+        if (array := self.look_up(CudaArray, handle)).allocation.freed_by is not None:
+            raise CudaError(Status.InvalidValue, f"Its array is free. {array.allocation.story}", "use-after-free")
+        return array
 
     def submit(self, stream: int, work: Work) -> None:
         if (capture := self.stream(stream).capture) is not None:

@@ -33,7 +33,7 @@ class _Host(sim.Host):
         self.runtime = DeviceRuntime(context, kernel, self._wait_for)
         self.touched: dict[Allocation, None] = {}
         self.recorder = Recorder(0)
-        self._context, self._run = context, run
+        self._context, self._run, self.textures = context, run, context.textures
         self._host_addresses = {copy: address for address, copy in context.registered.items()}
 
     def print(self, text: str) -> None:

@@ -34,7 +34,8 @@ struct Order {
     uint64_t kind, a, b, c, d;
 };
 
-int socket_fd, arena_fd;
+int socket_fd, arena_fd, lifeline_fd;
+bool is_forked;
 pthread_mutex_t one_call_at_a_time;
 thread_local sigjmp_buf* on_bad_address;
 char buffer[1 << 18], signal_stack[1 << 18];
@@ -106,17 +107,24 @@ uint64_t obey(const Order& order) {
     }
 }
 
-// Whatever ends Kernel Lab's process closes its pipe, and this then ends the program and all that it started.
-void* end_with_kernel_lab(void* lifeline) {
+// Whatever ends Kernel Lab's process closes the lifeline, and this then ends the program and all that it started.
+void* end_with_kernel_lab(void*) {
     char nothing;
-    while (read(int(intptr_t(lifeline)), &nothing, 1) < 0 && errno == EINTR) continue;
+    while (read(lifeline_fd, &nothing, 1) < 0 && errno == EINTR) continue;
     kill(0, SIGKILL);
     return nullptr;
+}
+
+// A forked process shares the socket, so its calls would be mixed up with its parent's. A byte on the lifeline says so.
+void refuse_forked_call() {
+    while (write(lifeline_fd, "!", 1) < 0 && errno == EINTR) continue;
+    kill(0, SIGKILL);
 }
 
 }  // namespace
 
 uint64_t kernellab_call(uint32_t function, const void* arguments, uint32_t argument_bytes) {
+    if (is_forked) refuse_forked_call();
     Call call = {function, argument_bytes, uint64_t(pthread_self()), {}};
     const int saved_errno = errno, frames = backtrace((void**)call.stack, FRAMES);
 #ifdef __APPLE__
@@ -136,26 +144,28 @@ uint64_t kernellab_call(uint32_t function, const void* arguments, uint32_t argum
     return order.a;
 }
 
+// Every process calls this as it exits, a forked one too.
+extern "C" void __cudaUnregisterFatBinary(void**) {}
+
 static void report_crash(int number, siginfo_t* about, void*) {
     if (on_bad_address) siglongjmp(*on_bad_address, 1);
     signal(number, SIG_DFL);
     fflush(stdout);
     const uint64_t arguments[] = {uint64_t(number), uint64_t(about->si_addr)};
-    kernellab_call(CRASH, arguments, sizeof arguments);
+    if (!is_forked) kernellab_call(CRASH, arguments, sizeof arguments);
     raise(number);
 }
 
 // Before the program's own constructors, which may call CUDA.
 __attribute__((constructor(101))) static void connect_to_kernel_lab() {
     const char* const given = getenv("KERNELLAB_LINK");
-    int lifeline;
     unsigned long long memory_bytes;
-    if (!given || sscanf(given, "%d %d %d %llu", &socket_fd, &arena_fd, &lifeline, &memory_bytes) != 4) {
+    if (!given || sscanf(given, "%d %d %d %llu", &socket_fd, &arena_fd, &lifeline_fd, &memory_bytes) != 4) {
         fputs("This program was built for Kernel Lab's simulator. Start it with `kernellab run`.\n", stderr);
         _exit(125);
     }
     unsetenv("KERNELLAB_LINK");
-    for (int fd : {socket_fd, arena_fd, lifeline}) fcntl(fd, F_SETFD, FD_CLOEXEC);
+    for (int fd : {socket_fd, arena_fd, lifeline_fd}) fcntl(fd, F_SETFD, FD_CLOEXEC);
     const rlimit memory = {rlim_t(memory_bytes), rlim_t(memory_bytes)}, no_core_file = {0, 0};
     setrlimit(RLIMIT_DATA, &memory);
     setrlimit(RLIMIT_CORE, &no_core_file);
@@ -166,7 +176,8 @@ __attribute__((constructor(101))) static void connect_to_kernel_lab() {
     pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
     pthread_mutex_init(&one_call_at_a_time, &recursive);
     pthread_t watcher;
-    pthread_create(&watcher, nullptr, end_with_kernel_lab, (void*)intptr_t(lifeline));
+    pthread_create(&watcher, nullptr, end_with_kernel_lab, nullptr);
+    pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
 
     void* frame;
     backtrace(&frame, 1);  // its first call loads a library, which a signal's handler must not

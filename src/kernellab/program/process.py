@@ -42,11 +42,11 @@ class Process:
 
     def __init__(self, executable: Path, name: str, arguments: Sequence[str], memory_bytes: int) -> None:
         self._socket, theirs = socket.socketpair()
-        watched, self._lifeline = os.pipe()
-        with theirs, _anonymous_file() as arena:
+        watched, self._lifeline = socket.socketpair()
+        with theirs, watched, _anonymous_file() as arena:
             os.ftruncate(arena, 2 * memory_bytes)  # it takes no room until it is written, and may become fragmented
             self.arena = mmap.mmap(arena, 0)
-            passed = theirs.fileno(), arena, watched
+            passed = theirs.fileno(), arena, watched.fileno()
             self._child = subprocess.Popen(
                 [name, *arguments],
                 executable=executable,
@@ -54,7 +54,6 @@ class Process:
                 pass_fds=passed,
                 start_new_session=True,  # so that all that it starts can be ended with it
             )
-        os.close(watched)
         self._incoming = self._socket.makefile("rb")
         threading.Thread(target=self._end_after_exit, daemon=True).start()
 
@@ -120,6 +119,12 @@ class Process:
     def wait(self) -> int:
         """Its exit status, or minus the signal that ended it."""
         return self._child.wait()
+
+    def has_called_after_fork(self) -> bool:
+        """Whether a process that it forked has called CUDA, which ends them all."""
+        with contextlib.suppress(BlockingIOError):
+            return bool(self._lifeline.recv(1, socket.MSG_DONTWAIT))
+        return False
 
     def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a zombie

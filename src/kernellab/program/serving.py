@@ -43,6 +43,9 @@ def simulate(built: Built, toolchain: Toolchain, arguments: Sequence[str], sanit
         return 2
     finally:
         process.kill()
+    if process.has_called_after_fork():
+        report.note("unsupported", "A process that the program forked calls CUDA. The simulator serves only the first.")
+        return 2
     if profile:
         report.say(profile_text(context.kernels.values()))
     _sum_up(context, status, built.reads_a_clock)

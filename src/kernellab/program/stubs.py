@@ -8,6 +8,7 @@ from kernellab.program.api.device import NAME, PROPERTIES
 
 IN_CPP = (
     *("cudaGetDeviceProperties_v2", "cudaDeviceGetAttribute", "cuDeviceGetAttribute"),
+    *("cudaCreateChannelDesc", "__cudaUnregisterFatBinary"),
     *("cudaGetDriverEntryPoint", "cudaGetDriverEntryPointByVersion", "cuGetProcAddress_v2"),
 )
 _STUBS = """
@@ -76,6 +77,9 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int dev
     *value = {attributes} 0;
     return kernellabRequireDevice(device);
 }}
+cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int w, cudaChannelFormatKind kind) {{
+    return {{x, y, z, w, kind}};
+}}
 // The driver numbers its attributes as the runtime does, and has one more.
 extern "C" CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {{
     if (attribute == CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED) attribute = CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH;
@@ -85,7 +89,7 @@ extern "C" CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribut
 
 
 def runtime_sources() -> dict[str, str]:
-    """By file name. Only the properties need NVIDIA's headers, for the layout of their struct."""
+    """By file name. Only the last needs NVIDIA's headers, for the layouts of its structs."""
     members = "\n    ".join(f"properties->{member} = {value};" for member, _, value in PROPERTIES)
     attributes = " ".join(f"attribute == cudaDevAttr{attribute} ? {value} :" for _, attribute, value in PROPERTIES)
     stubs = (function.stub(number) for number, function in enumerate(FUNCTIONS))
@@ -100,7 +104,7 @@ def _entry_points() -> str:
     functions = {number: each for number, each in enumerate(FUNCTIONS) if each.is_of_driver}
     stubs = "\n".join(each.stub(number, "static uint64_t") for number, each in functions.items())
     by_name = {each.name: f"driver::{each.name}" for each in functions.values()}
-    by_name |= {name.removesuffix("_v2"): name for name in IN_CPP if not name.startswith("cuda")}
+    by_name |= {name.removesuffix("_v2"): name for name in IN_CPP if "cuda" not in name}
     choices = " ".join(f'!strcmp(name, "{name}") ? uint64_t({function}) :' for name, function in by_name.items())
     return _ENTRY_POINTS.format(stubs=stubs, choices=choices)
 

@@ -11,11 +11,13 @@ from kernellab.program.toolchains import STAND_IN_HEADERS
 from kernellab.runtime.source import ptx_arch_for
 
 HOPPER = "90a"
+INSTEAD_OF_TEXTURE_REFERENCES = "CUDA 12 removed texture references. Pass the kernel a cudaTextureObject_t instead."
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<](.+?)[">]', re.M)
 _HOST_USES_HOPPER = re.compile(
     r"cudaLaunchAttributeClusterDimension|cudaFuncAttribute\w*Cluster|cudaOccupancy\w*Cluster"
 )
 _WITHOUT_SYNC = re.compile(r"\b(__shfl(?:_up|_down|_xor)?|__any|__all|__ballot)\s*\(")
+_TEXTURE_REFERENCE = re.compile(r"^[ \t]*(?:static\s+)?texture\s*<", re.M)
 _REMOVED_BY_CUDA_13 = re.compile(
     r"cudaThread(Synchronize|Exit)|cudaMem(PrefetchAsync|Advise)|(\.|->)\s*(clockRate|memoryClockRate|deviceOverlap|"
     r"kernelExecTimeoutEnabled|computeMode|singleToDoublePrecisionPerfRatio)"
@@ -50,11 +52,17 @@ def simulated_arch(options: Options) -> str:
 def restored_headers(options: Options, is_for_gpu: bool) -> tuple[tuple[Path, ...], str]:
     """Those that put back what it uses and CUDA has removed, and a warning. The simulator has CUDA 12's own headers."""
     text, folder = _COMMENT.sub("", "\n".join(_texts(options))), STAND_IN_HEADERS / "removed"
-    headers = (folder / "cuda_12.h",) if is_for_gpu and _REMOVED_BY_CUDA_13.search(text) else ()
-    if not (found := _WITHOUT_SYNC.search(text)):
-        return headers, ""
-    warning = f"GPUs have lacked {found[1]} since sm_70, so it is compiled as {found[1]}_sync(__activemask(), ...)."
-    return (*headers, folder / "warp_without_sync.h"), f"kernellab: warning: {warning}\n"
+    headers: tuple[Path, ...] = (folder / "cuda_12.h",) if is_for_gpu and _REMOVED_BY_CUDA_13.search(text) else ()
+    warnings = []
+    if found := _WITHOUT_SYNC.search(text):
+        headers += (folder / "warp_without_sync.h",)
+        warnings += [
+            f"GPUs have lacked {found[1]} since sm_70, so it is compiled as {found[1]}_sync(__activemask(), ...)."
+        ]
+    if not is_for_gpu and _TEXTURE_REFERENCE.search(text):
+        headers += (folder / "texture_references.h",)
+        warnings += [f"This runs on the simulator, and will not compile for a GPU. {INSTEAD_OF_TEXTURE_REFERENCES}"]
+    return headers, "".join(f"kernellab: warning: {each}\n" for each in warnings)
 
 
 def indirect_headers(log: str) -> dict[Path, str]:

@@ -1,8 +1,9 @@
 """What a launch needs from the program that makes it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from kernellab.sim.access import Region
+from kernellab.sim.texture import Texture
 from kernellab.sim.threads import Threads
 
 
@@ -10,6 +11,7 @@ class Host:
     """This one serves Python, whose arrays the simulator finds by their addresses. A whole program has its own."""
 
     most_prints = 1024  # for a launch; a GPU's buffer overflows too
+    textures: Mapping[int, Texture] | None = None  # by handle, if it can make any
 
     def print(self, text: str) -> None:
         print(text.encode(errors="surrogateescape").decode(errors="replace"), end="")

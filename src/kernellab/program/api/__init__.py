@@ -12,6 +12,7 @@ from kernellab.program.api import (
     launches,
     memory,
     streams,
+    textures,
 )
 from kernellab.program.api.table import FUNCTIONS, Function
 
@@ -29,4 +30,5 @@ __all__ = [
     "launches",
     "memory",
     "streams",
+    "textures",
 ]

@@ -59,6 +59,10 @@ def _check_direction(context: Context, to: int, source: int, kind: str) -> None:
     said = kind.split("To")
     if kind == "Default" or all(place in ("", claim) for place, claim in zip(places, said, strict=True)):
         return
+    for address, place, claim, call in zip((source, to), places, said, ("From", "To"), strict=True):
+        if address in context.symbols and (place, claim) == ("Host", "Device"):
+            message = f"It names a __device__ variable, whose address the host lacks. Use cudaMemcpy{call}Symbol."
+            raise CudaError(Status.InvalidValue, message, "bad-pointer")
     real = [place or claim for place, claim in zip(places, said, strict=True)]
     message = (
         f"The copy goes the wrong way: its kind is cudaMemcpy{kind}, but its source is {real[0].lower()} memory and "
@@ -121,11 +125,19 @@ def memcpy_2d_async(
 
 def _copy_3d(context: Context, parameters: int, stream: int | None) -> None:
     *fields, width, height, depth, kind = context.process.get(parameters, "19Qi")
-    source, to = (
-        Side(address + x + (y + z * rows) * pitch, pitch, rows * pitch)
-        for _, x, y, z, address, pitch, _, rows in (fields[:8], fields[8:])
-    )
+    arrays = [context.array(handle) for handle in (fields[0], fields[8]) if handle]
+    width *= arrays[0].texel_bytes if arrays else 1
+    source, to = (_side_3d(context, *each) for each in (fields[:8], fields[8:]))
     copy(context, to, source, (depth, height, width), kind, stream)
+
+
+def _side_3d(context: Context, handle: int, x: int, y: int, z: int, *pitched_pointer: int) -> Side:
+    """In a CUDA array, `x` counts texels, and elsewhere bytes."""
+    address, pitch, _, rows = pitched_pointer
+    if handle:
+        array = context.array(handle)
+        address, pitch, rows, x = array.allocation.base, array.pitch, array.sides[1], x * array.texel_bytes
+    return Side(address + x + (y + z * rows) * pitch, pitch, rows * pitch)
 
 
 @api("cudaMemcpy3D")

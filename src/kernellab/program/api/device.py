@@ -34,6 +34,10 @@ PROPERTIES = [
     ("memPitch", "MaxPitch", 2**31 - 1),
     ("textureAlignment", "TextureAlignment", 512),
     ("texturePitchAlignment", "TexturePitchAlignment", 32),
+    ("maxTexture1D", "MaxTexture1DWidth", 2**17),
+    ("maxTexture2D[0]", "MaxTexture2DWidth", 2**17),
+    ("maxTexture2D[1]", "MaxTexture2DHeight", 2**16),
+    *((f"maxTexture3D[{i}]", f"MaxTexture3D{side}", 2**14) for i, side in enumerate(("Width", "Height", "Depth"))),
     ("clockRate", "ClockRate", 1_980_000),  # kHz
     ("memoryClockRate", "MemoryClockRate", 2_619_000),
     ("memoryBusWidth", "GlobalMemoryBusWidth", 5120),

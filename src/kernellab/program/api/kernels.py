@@ -64,7 +64,7 @@ def finish_registering(context: Context, binary: Handle) -> None:
         context.process.put(pointer, "Q", variable().base)
 
 
-@api("__cudaInitModule", "__cudaUnregisterFatBinary", is_plain=True)
+@api("__cudaInitModule", is_plain=True)
 def nothing_to_do(context: Context) -> int:
     return True
 

@@ -15,6 +15,7 @@ from kernellab.sim.instructions import (  # noqa: F401 (imported for their decod
     mbarriers,
     printing,
     tensor_cores,
+    textures,
     video,
     warp,
     wgmma,
