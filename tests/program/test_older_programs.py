@@ -73,6 +73,11 @@ def test_standard_headers_that_another_compiler_includes_by_itself_are_added(run
     assert "without including the header" in done.stderr
 
 
+def test_gettimeofday_needs_no_header(run):
+    done = run("#include <stdlib.h>\nint main() { timeval now; return gettimeofday(&now, nullptr) + 5; }")
+    assert done.returncode == 5, done.stderr
+
+
 def test_a_name_that_no_header_has_is_still_an_error(run):
     done = run("#include <vector>\nint main() { return std::acumulate(0); }")
     assert done.returncode == 2

@@ -28,7 +28,8 @@ _UNKNOWN_IN = (
     r"'(\w+)' (?:is not a member of|in namespace) '{0}'",
 )
 _COMMON_NAME = (
-    r"(u?int\d+_t|assert|f?printf|stderr|mem(?:cpy|set|cmp)|str(?:cmp|len|cpy)|(?:FLT|DBL|U?INT)_(?:MAX|MIN|EPSILON))"
+    r"(u?int\d+_t|assert|f?printf|stderr|gettimeofday|mem(?:cpy|set|cmp)|str(?:cmp|len|cpy)|"
+    r"(?:FLT|DBL|U?INT)_(?:MAX|MIN|EPSILON))"
 )
 _INDIRECT_HEADERS = {
     "indirect_thrust.h": [each.format("thrust") for each in _UNKNOWN_IN],

@@ -1,4 +1,5 @@
-// Other compilers' headers, and older ones, include many of these, so programs use them without asking.
+// Other compilers' headers, and older ones, include many of these, so programs use them
+// without asking.
 #pragma once
 #ifdef __cplusplus
 #include <assert.h>
@@ -9,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/time.h>
 #include <time.h>
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// Older versions of Thrust's headers included most of these, so programs use them without asking.
+// Older versions of Thrust's headers included most of these, so programs use them
+// without asking.
 #pragma once
 #ifdef __CUDACC__
 #include <thrust/binary_search.h>
