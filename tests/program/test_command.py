@@ -4,20 +4,14 @@ import shutil
 import signal
 import sys
 import time
-from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
-from kernellab import sim
 from kernellab.course import magics
 from kernellab.errors import KernelLabError, ProgramError, SetupError
-from kernellab.program import launching, options, packages, toolchains
-from kernellab.program.context import Kernel
-from kernellab.program.report import Report
-from kernellab.sim.threads import Chunk
+from kernellab.program import options, packages, toolchains
 
 HELLO = """#include <stdio.h>
 __global__ void hello() { printf("hello %d\\n", NUMBER); }
@@ -79,17 +73,10 @@ def test_a_file_that_was_a_notebooks_cell_keeps_its_lines(run):
     assert "main.cu:4: leak" in done.stderr
 
 
-def test_the_time_that_is_left_is_not_judged_by_a_slow_start(monkeypatch, capsys):
-    now, context = [0.0], SimpleNamespace(report=Report(Path()))
-    monkeypatch.setattr(launching.time, "monotonic", lambda: now[0])
-    progress = launching._Progress(context, Kernel(None, "k"), sanitizes=True)
-    for start, seconds in enumerate([6, 6, 6, *[0.5] * 9]):
-        progress.begin(Chunk(None, sim.Geometry.of(100, 32), range(100), start, 1))
-        now[0] += seconds
-        progress.access(None)
-    first, second = capsys.readouterr().err.splitlines()
-    assert first.startswith("kernellab: note: k is still running. The simulator is far slower")
-    assert second == "kernellab: note: k has run 8 of its 100 blocks, and needs about 46 s more."
+def test_cycles_that_a_kernel_counts_are_said_to_be_no_gpus(run):
+    done = run("""__global__ void k(long long* t) { *t = clock64(); }
+    int main() { long long* t; cudaMalloc(&t, 8); k<<<1, 1>>>(t); cudaFree(t); }""")
+    assert "any time or rate that it printed is no GPU's" in done.stderr
 
 
 def test_a_launch_may_have_a_thread_for_each_element_of_a_matrix_of_side_16384(run):
@@ -233,3 +220,19 @@ def test_a_cell_with_main_runs_as_a_program(monkeypatch, tmp_path, capsys):
     shown = capsys.readouterr().out
     assert "cell.cu:5: device-pointer" in shown
     assert len(shown) < 210_000
+
+
+@pytest.mark.parametrize(("in_child", "status"), [("exit(3)", 3), ("cudaDeviceSynchronize()", 2)])
+def test_a_forked_process_may_do_anything_but_call_cuda(run, in_child, status):
+    done = run(f"""#include <cstdlib>
+    #include <sys/wait.h>
+    #include <unistd.h>
+    __global__ void k() {{}}
+    int main() {{
+        if (!fork()) {in_child};
+        int status;
+        do k<<<1, 1>>>(); while (!waitpid(-1, &status, WNOHANG));
+        return WEXITSTATUS(status);
+    }}""")
+    assert done.returncode == status
+    assert ("A process that the program forked calls CUDA" in done.stderr) == (status == 2)

@@ -10,7 +10,7 @@ from functools import partial
 
 from kernellab.errors import FormatError, UnsupportedError
 from kernellab.program.allocations import Allocation
-from kernellab.program.api import FUNCTIONS, Function, cublas
+from kernellab.program.api import FUNCTIONS, Function, cublas, curand
 from kernellab.program.building import Built
 from kernellab.program.context import Context, Kernel
 from kernellab.program.launching import Launcher
@@ -43,6 +43,9 @@ def simulate(built: Built, toolchain: Toolchain, arguments: Sequence[str], sanit
         return 2
     finally:
         process.kill()
+    if process.has_called_after_fork():
+        report.note("unsupported", "A process that the program forked calls CUDA. The simulator serves only the first.")
+        return 2
     if profile:
         report.say(profile_text(context.kernels.values()))
     _sum_up(context, status, built.reads_a_clock)
@@ -82,6 +85,8 @@ def _fail(context: Context, function: Function, error: CudaError) -> int:
     status, report, is_cublas = error.status, context.report, function.name.startswith("cublas")
     if is_cublas and isinstance(status, Status):
         status = cublas.INVALID_VALUE
+    elif function.name.startswith("curand") and isinstance(status, Status):
+        status = curand.LAUNCH_FAILURE
     if not function.is_plain:
         context.last_errors[context.call.thread] = status
     if str(error) and report.is_new(function.name, status, context.call.stack):
@@ -138,7 +143,8 @@ def _sum_up(context: Context, status: int, reads_a_clock: bool) -> None:
         _report_leaks(context)
     elif status < 0 and not report.findings:
         report.note("error", f"The program was ended by {signal.Signals(-status).name}.")
-    if (context.has_timed or reads_a_clock) and any(each.launches for each in context.kernels.values()):
+    launched = [each for each in context.kernels.values() if each.launches]
+    if launched and (context.has_timed or reads_a_clock or any(each.binary.reads_a_clock for each in launched)):
         report.note("note", "This ran on the simulator, so any time or rate that it printed is no GPU's.")
     if report.findings:
         report.say(f"kernellab: {count_of(report.findings, 'finding')}.")

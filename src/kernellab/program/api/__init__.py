@@ -4,6 +4,7 @@ from kernellab.program.api import (
     copies,
     cublas,
     cublas_vectors,
+    curand,
     device,
     driver,
     graphs,
@@ -11,6 +12,7 @@ from kernellab.program.api import (
     launches,
     memory,
     streams,
+    textures,
 )
 from kernellab.program.api.table import FUNCTIONS, Function
 
@@ -20,6 +22,7 @@ __all__ = [
     "copies",
     "cublas",
     "cublas_vectors",
+    "curand",
     "device",
     "driver",
     "graphs",
@@ -27,4 +30,5 @@ __all__ = [
     "launches",
     "memory",
     "streams",
+    "textures",
 ]
