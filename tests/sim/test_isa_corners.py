@@ -220,3 +220,13 @@ def test_half_of_a_pair_may_be_thrown_away_in_a_kernel_with_atomics(cuda):
     )
     kernel(1, 2, (out := cp.zeros(1, np.uint32), np.uint64(5 << 32 | 9)))
     assert out.tolist() == [10]
+
+
+@pytest.mark.parametrize(("name", "expected"), [("min", [0, 0, 3]), ("max", [0, 4, 5])])
+def test_an_integer_extremum_may_clamp_at_zero(on_hopper, cuda, name, expected):
+    kernel = cuda(f"""// needs: sm_90
+        __global__ void k(int* a, const int* b) {{
+            asm("{name}.relu.s32 %0, %0, %1;" : "+r"(a[threadIdx.x]) : "r"(b[threadIdx.x]));
+        }}""")
+    kernel(1, 3, (a := cp.array([-2, -1, 5], np.int32), cp.array([-7, 4, 3], np.int32)))
+    assert a.tolist() == expected

@@ -31,6 +31,8 @@ _SIGNED: dict[str, Callable[..., Value]] = {
 @decodes(*_SIGNLESS, *_SIGNED)
 def arithmetic(instruction: Instruction) -> Operation | None:
     kind = instruction.choice(*_INTEGER_TYPES)
+    if instruction.opcode in ("min", "max") and set(instruction.modifiers) == {"relu", "s32"}:
+        return plain(instruction, lambda a, b: np.maximum(_SIGNED[instruction.opcode](a, b), 0), "s32", steps=4)
     if kind is None or len(instruction.modifiers) > 1:
         return None
     if instruction.opcode in _SIGNLESS:
