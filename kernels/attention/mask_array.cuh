@@ -58,9 +58,11 @@ struct MaskArray {
                        row(head, query)[unsigned(min(key, n.keys - 1)) * strides.key]);
     }
 
-    // To a warp's scores, of which the first is that of (query, key).
+    // To a warp's scores, of which the first is that of (query, key). A real call
+    // would move them from registers to local memory.
     template <int ACROSS>
-    __device__ void apply(float (&S)[ACROSS][4], int head, int query, int key) const {
+    __device__ __forceinline__ void apply(float (&S)[ACROSS][4], int head, int query,
+                                          int key) const {
         if (strides.key == 1 && key + 8 * ACROSS <= n.keys) {
             // The usual case, in which the loads differ only by constant offsets.
             const M* rows[2] = {row(head, query + row_of(0)) + key,
@@ -77,8 +79,8 @@ struct MaskArray {
 
     // The same where the rows are keys.
     template <int ACROSS>
-    __device__ void apply_transposed(float (&St)[ACROSS][4], int head, int query,
-                                     int key) const {
+    __device__ __forceinline__ void apply_transposed(float (&St)[ACROSS][4], int head,
+                                                     int query, int key) const {
         if (strides.rows.row == 0) {  // a padding mask, with one element for each key
             const M* all = row(head, 0);
             const M of_key[2] = {all[min(key + row_of(0), n.keys - 1) * strides.key],
