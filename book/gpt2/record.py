@@ -33,7 +33,7 @@ PROFILED_STEPS = 10
 STEPS, WARM_UP_STEPS, TESTED_EVERY, PEAK_RATE, PROMPT = 500, 50, 25, 6e-4, "ROMEO:\n"
 HEAD = "The LM head's GEMMs"
 PARTS = {  # every kernel of the step must be one of these, so none can be a library's
-    "The blocks' GEMMs": "matmul_hopper|sum_slices",
+    "The blocks' GEMMs": "matmul_hopper|matmul_one_tile|sum_slices",
     "Attention": "flash3.*",
     "AdamW": "update_all",
     "GELU, both ways": "map_unary|bias_gelu_backward",

@@ -13,6 +13,7 @@ from kernellab.errors import ArgumentTypeError, ArgumentValueError
 from kernellab.ops.attention import decoding, general, short
 
 F = kl.functional
+ON_GPU = kl.device().is_gpu
 
 
 @pytest.fixture
@@ -62,7 +63,7 @@ def assert_close(got, expected, dtype=None):
 
 
 def check(inputs, causal=False, mask=None, window=None, mask_gradient=True):
-    """Both passes. Gives the names of the kernels that ran."""
+    """Both passes. Gives the names of the kernels that ran, which only the simulator lists."""
     dout, q, k, v = map(cp.asarray, inputs)
     options = {"mask": None if mask is None else cp.asarray(mask), "window": window}
     is_added = mask_gradient and mask is not None and mask.dtype != bool
@@ -81,7 +82,8 @@ def check(inputs, causal=False, mask=None, window=None, mask_gradient=True):
 )
 def test_grouped_heads_are_read_where_they_lie(as_if_long, rng, dtype, sizes, causal):
     launched = check(arrays(rng, dtype, *sizes), causal)
-    assert all(name.startswith("flash") for name in launched[:-2]) and launched[-2:] == ["sum_groups"] * 2
+    assert all(name.startswith("flash") for name in launched[:-2])
+    assert ON_GPU or launched[-2:] == ["sum_groups"] * 2
 
 
 @pytest.mark.parametrize(
@@ -143,8 +145,8 @@ def test_large_heads(rng, dtype, d_k, d_v):
 )
 def test_a_few_queries_split_the_keys(rng, dtype, sizes, window):
     launched = check(arrays(rng, dtype, *sizes), "lower_right", window=window)
-    assert launched[0] == "few_queries"
-    assert (launched[1] == "few_queries_merge") == (kl.device().arch < 90)
+    assert ON_GPU or launched[0] == "few_queries"
+    assert ON_GPU or (launched[1] == "few_queries_merge") == (kl.device().arch < 90)
 
 
 @pytest.mark.parametrize(
@@ -251,7 +253,7 @@ def test_masks_run_on_the_hopper_kernels(on_hopper, rng, is_added):
 )
 def test_a_short_sequence_has_a_backward_pass_of_one_kernel(rng, sizes, causal, spread):
     launched = check(arrays(rng, bfloat16, *sizes, spread=spread), causal)
-    assert kl.device().arch < 80 or [name for name in launched[1:] if name != "sum_groups"] == ["short_backward"]
+    assert ON_GPU or [name for name in launched[1:] if name != "sum_groups"] == ["short_backward"]
 
 
 def test_the_variants_on_the_tiles_that_a_t4_would_use(rng, monkeypatch):
