@@ -10,6 +10,7 @@ from ml_dtypes import bfloat16
 import kernellab as kl
 from kernellab import cp
 from kernellab.errors import ArgumentTypeError, ArgumentValueError
+from kernellab.ops import clusters
 from kernellab.ops.attention import decoding, general, short
 
 F = kl.functional
@@ -256,9 +257,11 @@ def test_a_short_sequence_has_a_backward_pass_of_one_kernel(rng, sizes, causal, 
     assert ON_GPU or [name for name in launched[1:] if name != "sum_groups"] == ["short_backward"]
 
 
-def test_the_variants_on_the_tiles_that_a_t4_would_use(rng, monkeypatch):
+def test_the_variants_on_the_tiles_that_a_t4_would_use(on_hopper, rng, monkeypatch):
     for module in (general, decoding):
         monkeypatch.setattr(module, "math_for", lambda _: general.Math.PLAIN)
+    for module in (clusters, decoding):
+        monkeypatch.setattr(module, "has_clusters", lambda: False)
     monkeypatch.setattr(kl.device(), "spec", dataclasses.replace(kl.device().spec, shared_bytes_per_block=64 * 1024))
     inputs = arrays(rng, np.float32, 1, 2, 1, 1, 40, 256)
     dout, q, k, v = map(cp.asarray, inputs)
@@ -268,6 +271,20 @@ def test_the_variants_on_the_tiles_that_a_t4_would_use(rng, monkeypatch):
         kl.attention_backward(dout, q, k, v, out, lse)
 
 
+def test_with_a_single_key_the_scores_gradient_cancels_to_within_rounding(rng):
+    """dP and delta are the same sum, rounded differently. What is left is measured against dP's own share."""
+    inputs = arrays(rng, np.float32, 1, 6, 2, 44, 1, 80)
+    dout, q, k, v = map(cp.asarray, inputs)
+    out, lse = kl.attention_forward(q, k, v)
+    dq, dk, dv = kl.attention_backward(dout, q, k, v, out, lse)
+    assert_close(out, by_formula(*inputs)[0])
+    assert_close(dv, by_formula(*inputs)[3])
+    dout, q, k, v = (each.astype(np.float64).reshape(2, -1, 80) for each in inputs)
+    dp = dout @ v.mT / 80**0.5
+    for got, term in ((dq, dp @ k), (dk, dp.mT @ q)):
+        assert abs(got.get()).max() < 16 * np.finfo(np.float32).eps * abs(term).max()
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("seed", range(60))
 def test_random_shapes_and_options(seed):
@@ -275,6 +292,8 @@ def test_random_shapes_and_options(seed):
     dtype, causal = (np.float32, np.float16, bfloat16)[seed % 3], (False, True, "lower_right")[rng.integers(3)]
     (batch, kv_heads, group), d = rng.integers(1, 5, 3), int(rng.choice([20, 64, 80, 128, 256]))
     queries, keys = (int(2 ** rng.uniform(0, 9.5)) for _ in range(2))
+    if keys == 1 and dtype == np.float32:
+        pytest.skip("dq and dk are 0, and so give no scale for their errors: see the test of a single key")
     shape = np.where(rng.random(4) < 0.5, 1, (batch, kv_heads * group, queries, keys))
     mask = (None, None, rng.random(shape) < 0.8, rng.standard_normal(shape).astype(dtype))[rng.integers(4)]
     window = int(rng.integers(1, keys + 1)) if rng.random() < 0.4 else None
