@@ -15,5 +15,6 @@ def test_the_readmes_tables_follow_the_results(tmp_path, monkeypatch):
 
     speedup = Results.of("softmax").speedup("softmax/8192x50257/f32", "kernellab", "torch")
     assert f"of a copy's bandwidth | {speedup:.2f}× |" in text
+    assert "e+0" not in text
     assert "| `matmul` | 2 | 1.00× | 0.25× | 4.00× |" in text
     assert (text[:6], text[-6:], "by hand" in text, readme.stale(tmp_path)) == ("Before", "After\n", False, {})

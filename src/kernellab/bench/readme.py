@@ -24,16 +24,13 @@ _HEADLINES = (
 )
 
 
-def _short_name(results: Results) -> str:
-    return next(word for word in results.record["gpu"].split() if word != "NVIDIA")
-
-
 def _rate(results: Results, work: str) -> str:
     if "flops" in results.record["works"][work]:
         return f"{results.tflops(work, 'kernellab'):.0f} TFLOP/s"
     if "copy" in results.times(work):
         return f"{results.speedup(work, 'kernellab', 'copy'):.0%} of a copy's bandwidth"
-    return f"{results.ms(work, 'kernellab'):.3g} ms"
+    ms = results.ms(work, "kernellab")
+    return f"{ms / 1000:.3g} s" if ms >= 999.5 else f"{ms:.3g} ms"
 
 
 def _headlines() -> Iterator[str]:
@@ -42,7 +39,7 @@ def _headlines() -> Iterator[str]:
     for title, topic, work in _HEADLINES:
         with suppress(UnrecordedError):
             speedup = (results := Results.of(topic)).speedup(work, "kernellab", "torch")
-            yield f"| {title} | {_rate(results, work)} | {speedup:.2f}× | {_short_name(results)} |"
+            yield f"| {title} | {_rate(results, work)} | {speedup:.2f}× | {results.gpu} |"
 
 
 def _real_shapes() -> Iterator[str]:
@@ -52,7 +49,7 @@ def _real_shapes() -> Iterator[str]:
         yield "The kernels were tuned on those shapes."
         yield "The [sweep](docs/results.md#the-sweep) of real models' shapes is yet to be timed."
         return
-    yield f"On the [shapes of real models](docs/results.md#the-sweep), against PyTorch on an {_short_name(parts[0])}:\n"
+    yield f"On the [shapes of real models](docs/results.md#the-sweep), against PyTorch on an {parts[0].gpu}:\n"
     yield "| Operation | Shapes | Geometric mean | Worst | Best |\n| --- | ---: | ---: | ---: | ---: |"
     for each in (summary for results in parts for summary in sweep.summaries(results)):
         figures = each.geometric_mean, min(each.speedups.values()), max(each.speedups.values())

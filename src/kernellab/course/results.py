@@ -47,6 +47,11 @@ class Results:
         return cls(record)
 
     @property
+    def gpu(self) -> str:
+        """Its short name, such as H200."""
+        return next(word for word in self.record["gpu"].split() if word != "NVIDIA")
+
+    @property
     def works(self) -> list[str]:
         return list(self.record["works"])
 

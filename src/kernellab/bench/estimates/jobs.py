@@ -13,6 +13,8 @@ from ml_dtypes import bfloat16
 import kernellab as kl
 from kernellab.ops.attention import general, hopper
 from kernellab.ops.attention.problem import Problem
+from kernellab.ops.matmul import matmul_by
+from kernellab.ops.tensor_cores import hopper as persistent
 from kernellab.ops.versions import course_kernel
 from kernellab.paths import KERNELS
 from kernellab.runtime import cpp
@@ -135,6 +137,12 @@ def _general_kernels() -> Iterator[Job]:
     )
 
 
+def _fastest_persistent(_: Array, left: Array, right: Array, *__: int) -> None:
+    """By a fixed plan, so that the recorded launch stays the same when `kl.matmul` chooses another."""
+    plan = persistent.Plan(64) if len(left) <= 1024 else persistent.Plan(256, blocks=2)
+    matmul_by(partial(persistent.run, chosen=plan), left, right)
+
+
 def _with_maps(name: str, out: Array, a: Array, b: Array, *sizes: int) -> None:
     _run(name, out, *(panel_map(each, each.shape, each.shape[1:], 64) for each in (a, b)), *sizes)
 
@@ -180,7 +188,7 @@ def _course_kernels() -> Iterator[Job]:
     cubes = [(1024, 1024, 1024), (4096, 4096, 4096)]
     yield from _each("mma", cubes, product(b, f), mma)
     by_tma = (partial(_with_maps, f"matmul_{name}") for name in ("tma", "specialised", "persistent"))
-    yield from _each("wgmma", [*cubes, (8192, 3072, 768)], product(b, b), "matmul_wgmma", *by_tma, library)
+    yield from _each("wgmma", [*cubes, (8192, 3072, 768)], product(b, b), "matmul_wgmma", *by_tma, _fastest_persistent)
     flashes = (partial(_attention, each) for each in (general.forward, hopper.forward_without_overlap, hopper.forward))
     heads = [(8, 12, 1024, 64, True), (4, 16, 4096, 128, False)]
     yield from _each("attention", heads, lambda *size: (*(b(*size[:4]) for _ in range(3)), size[4]), *flashes)

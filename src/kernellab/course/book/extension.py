@@ -139,7 +139,7 @@ class ResultsTable(SphinxDirective):
         columns = max((list(queries(work)) for work in works), key=len)
         unit = {"tflops": " (TFLOP/s)", "gbps": " (GB/s)", "ms": ""}[rate]  # a time keeps its unit in the cell
         headings = [title + unit if title in ("Ours", "PyTorch", "Compiled") else title for title in columns]
-        rows = [f"| Work | {' | '.join(headings)} |", "| --- |" + " ---: |" * len(columns)]
+        rows = [f"| Work, on the {results.gpu} | {' | '.join(headings)} |", "| --- |" + " ---: |" * len(columns)]
         for work in works:
             cells = {title: measured(f"{topic} {query}") for title, query in queries(work).items()}
             rows.append(f"| `{work}` | {' | '.join(cells.get(title, '–') for title in columns)} |")
