@@ -11,7 +11,7 @@ from kernellab.course.pictures.charts import colour_of
 from kernellab.course.pictures.diagram import Diagram, tint
 from kernellab.course.pictures.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, RED, labelled_bars, new_figure
 from kernellab.course.results import Results
-from kernellab.gpus import H100
+from kernellab.gpus import DATA_SHEETS
 from kernellab.models.gpt2 import Config
 from kernellab.topics.gpt2.bench import BATCH, TOKENS, flops_by_part
 
@@ -211,7 +211,8 @@ def measured_versions() -> Figure:
             "torch/compile+graph": "torch.compile",
         },
     }
-    limits = {"f32": ("float32", H100.tflops), "bf16": ("bfloat16", H100.tensor_tflops)}
+    sheet = DATA_SHEETS[gpu_slug(results.record["gpu"])]
+    limits = {"f32": ("float32", sheet.tflops), "bf16": ("bfloat16", sheet.tensor_tflops)}
     rows = figure.subplots(2, 2, sharex="col", sharey="row", width_ratios=(5, 2), height_ratios=(3, 6))
     for (time_axes, memory_axes), (precision, titles) in zip(rows, panels.items(), strict=True):
         work, names = f"gpt2_step/b{BATCH}t{TOKENS}/{precision}", list(titles.values())
@@ -229,15 +230,15 @@ def measured_versions() -> Figure:
 
 
 def _predicted_ms(gpu: str) -> dict[str, float]:
-    """The chapter's estimate for each part of the step. An H200 has an H100's arithmetic, and faster memory."""
-    bytes_per_ms = 1e6 * Results.of("autograd", gpu_slug(gpu)).gbps("adamw/gpt2/f32", "copy")
+    """The chapter's estimate for each part of the step, from the GPU's peak and a large copy's bandwidth on it."""
+    bytes_per_ms = 1e6 * Results.of("triton", gpu_slug(gpu)).gbps("add/67108864/f32", "copy")
     c, tokens = Config(), BATCH * TOKENS
     blocks, head, attention = flops_by_part()
     flops = {"The blocks' GEMMs": blocks, "The LM head's GEMMs": head, "Attention": attention}
     units = {"GELU, both ways": 20, "Layernorm and residuals": 16, "The biases' gradients": 5}
     moved = {part: count * c.layers * 2 * tokens * c.channels for part, count in units.items()}
     moved |= {"Cross-entropy": 4 * tokens * c.vocabulary, "AdamW": 28 * sum(map(math.prod, c.shapes().values()))}
-    return {part: each / H100.tensor_tflops / 1e9 for part, each in flops.items()} | {
+    return {part: each / DATA_SHEETS[gpu_slug(gpu)].tensor_tflops / 1e9 for part, each in flops.items()} | {
         part: each / bytes_per_ms for part, each in moved.items()
     }
 
@@ -248,7 +249,7 @@ def where_the_time_goes() -> Figure:
     names, times = [each["part"] for each in parts], [each["ms"] for each in parts]
     launches = ["1 launch" if each["launches"] == 1 else f"{each['launches']} launches" for each in parts]
     labels = [f"{ms:.2f}, in {count}" for ms, count in zip(times, launches, strict=True)]
-    axes = figure.add_subplot(xlim=(0, 1.35 * max(times)), xlabel="ms of a bfloat16 step")
+    axes = figure.add_subplot(xlim=(0, 1.4 * max(times)), xlabel="ms of a bfloat16 step")
     labelled_bars(axes, names, times, labels, BLUE)
     axes.containers[0].set_label("measured")
     axes.barh(range(len(names)), [predicted.get(name, 0) for name in names], 0.26, color=ORANGE, label="predicted")

@@ -3,11 +3,12 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from kernellab.bench.runner import gpu_slug
 from kernellab.course.pictures.charts import titles_of, versions_chart
 from kernellab.course.pictures.diagram import Diagram, tint
 from kernellab.course.pictures.style import BLUE, GREEN, GREY, INK, ORANGE, RED, new_figure
 from kernellab.course.results import Results
-from kernellab.gpus import H100
+from kernellab.gpus import DATA_SHEETS, H100
 from kernellab.ops import hopper
 from kernellab.ops.tensor_cores import GPT2_PRODUCTS, LAB_VERSIONS, TMA_VERSIONS, WGMMA_VERSION, work_name
 from kernellab.ops.tensor_cores.hopper import Plan
@@ -137,7 +138,8 @@ def gemm_versions() -> Figure:
     }
     titles = titles_of((LAB_VERSIONS[-1], WGMMA_VERSION, *TMA_VERSIONS))
     titles |= {"kernellab/outbox": "Overlapped epilogue", "kernellab": "kl.matmul, with multicast"}
-    return versions_chart(Results.of("tensor_cores"), panels, titles, H100.tensor_tflops)
+    results = Results.of("tensor_cores")
+    return versions_chart(results, panels, titles, DATA_SHEETS[gpu_slug(results.record["gpu"])].tensor_tflops)
 
 
 def gpt2() -> Figure:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from kernellab.bench.runner import gpu_slug
 from kernellab.course.pictures.charts import titles_of, versions_chart
 from kernellab.course.pictures.diagram import Diagram, tint
 from kernellab.course.pictures.style import BLUE, GREEN, GREY, INK, ORANGE, RED, new_figure
 from kernellab.course.results import Results
-from kernellab.gpus import H100
+from kernellab.gpus import DATA_SHEETS
 from kernellab.ops.matmul import VERSIONS
 
 IDLE, NEEDED, NOW, SUMS = tint(GREY, 0.15), tint(BLUE, 0.3), tint(ORANGE, 0.8), tint(GREEN, 0.5)
@@ -142,7 +143,8 @@ def hierarchy() -> Figure:
 def measured_versions() -> Figure:
     titles = titles_of(VERSIONS) | {"kernellab/warp_tiled": "Warp tiling", "kernellab": "kl.matmul, 16 × 8 a thread"}
     panels = {"matmul/4096x4096x4096/f32": "m = n = k = 4,096"}
-    return versions_chart(Results.of("matmul"), panels, titles, H100.tflops)
+    results = Results.of("matmul")
+    return versions_chart(results, panels, titles, DATA_SHEETS[gpu_slug(results.record["gpu"])].tflops)
 
 
 def views() -> Figure:
@@ -179,8 +181,9 @@ def by_size() -> Figure:
         axes.annotate(
             f"{side:,}", point, offset, textcoords="offset points", ha="center", fontsize=8, arrowprops=pointer
         )
-    axes.axhline(H100.tflops, color=INK, linewidth=1, linestyle=(0, (4, 3)))
-    axes.text(squares[0][0], H100.tflops - 5, "the data sheet's peak", fontsize=9)
+    peak = DATA_SHEETS[gpu_slug(results.record["gpu"])].tflops
+    axes.axhline(peak, color=INK, linewidth=1, linestyle=(0, (4, 3)))
+    axes.text(squares[0][0], peak - 5, "the data sheet's peak", fontsize=9)
     axes.set_xticks([2**power for power in range(8, 13)], [f"{2**power:,}" for power in range(8, 13)])
     axes.minorticks_off()
     axes.legend(loc="lower right", ncols=2)

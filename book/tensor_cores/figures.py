@@ -3,11 +3,12 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from kernellab.bench.runner import gpu_slug
 from kernellab.course.pictures.charts import titles_of, versions_chart
 from kernellab.course.pictures.diagram import Diagram, tint
 from kernellab.course.pictures.style import BLUE, GREEN, GREY, INK, ORANGE, RED
 from kernellab.course.results import Results
-from kernellab.gpus import H100
+from kernellab.gpus import DATA_SHEETS
 from kernellab.ops.tensor_cores import LAB_VERSIONS, work_name
 
 SHOWN_LANE, SHOWN_CHUNK = 6, 2
@@ -74,4 +75,5 @@ def measured_versions() -> Figure:
         work_name("nn", 8192, 3072, 768): "8,192 × 768 times 768 × 3,072",
     }
     titles = titles_of(LAB_VERSIONS) | {"kernellab/general": "Any shape", "kernellab": "kl.matmul, for Hopper"}
-    return versions_chart(Results.of("tensor_cores"), panels, titles, H100.tensor_tflops)
+    results = Results.of("tensor_cores")
+    return versions_chart(results, panels, titles, DATA_SHEETS[gpu_slug(results.record["gpu"])].tensor_tflops)

@@ -2,11 +2,12 @@
 
 from matplotlib.figure import Figure
 
+from kernellab.bench.runner import gpu_slug
 from kernellab.course.pictures.charts import versions_chart
 from kernellab.course.pictures.diagram import Diagram, tint
 from kernellab.course.pictures.style import BLUE, GREEN, GREY, ORANGE, PALE, RED
 from kernellab.course.results import Results
-from kernellab.gpus import H100
+from kernellab.gpus import DATA_SHEETS
 
 _TITLES = {
     "triton": "Triton, the lab's",
@@ -74,4 +75,4 @@ def memory_bound() -> Figure:
 
 def compute_bound() -> Figure:
     titles = {"matmul": "Matmul, 8,192 on each side", "attention": "Causal attention, 32 heads of 4,096 × 64"}
-    return _chart(titles, H100.tensor_tflops)  # an H200's peak is the same
+    return _chart(titles, DATA_SHEETS[gpu_slug(Results.of("triton").record["gpu"])].tensor_tflops)

@@ -74,7 +74,7 @@ def _rms_norm(rows: int, cols: int) -> Work:
 
 
 def _rms_norm_backward(rows: int, cols: int) -> Work:
-    """The course has no CUDA kernel for it."""
+    """Triton against PyTorch alone: `layernorm.rms_norm_backward`, the CUDA kernel, is not timed here."""
 
     def run(dy: Array, x: Array, w: Array, r: Array) -> tuple[Array, Array]:
         dx, dw = array_module().empty_like(x), array_module().zeros_like(w)
