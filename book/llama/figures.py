@@ -8,6 +8,7 @@ from kernellab.course.pictures.charts import versions_chart
 from kernellab.course.pictures.diagram import Diagram, tint
 from kernellab.course.pictures.style import BLUE, GREEN, GREY, ORANGE
 from kernellab.course.results import Results
+from kernellab.gpus import DATA_SHEETS
 
 _TITLES = {
     "kernellab/unfused": "Separate kernels",
@@ -85,4 +86,6 @@ def measured_decode() -> Figure:
 
 
 def measured_prefill() -> Figure:
-    return versions_chart(Results.of("llama"), {"llama_prefill/1b_b1_t4096/bf16": "4,096 tokens"}, _TITLES, 989)
+    results = Results.of("llama")
+    gpu = next(sheet for sheet in DATA_SHEETS.values() if sheet.name in results.record["gpu"])
+    return versions_chart(results, {"llama_prefill/1b_b1_t4096/bf16": "4,096 tokens"}, _TITLES, gpu.tensor_tflops)

@@ -114,7 +114,7 @@ def measured_attention() -> Figure:
 
 
 def measured_tradeoff() -> Figure:
-    results, figure, work, load = Results.of("serving"), new_figure(3), requests.WORK.name, requests.full_load()
+    results, figure, work, load = Results.of("serving"), new_figure(3.6), requests.WORK.name, requests.full_load()
     axes = figure.add_subplot(xlabel=f"Mean time of a step in ms, on an {results.record['gpu']}")
     bandwidth, written = 1e9 * results.gbps(attention.WORK.name, "copy"), sum(load.counts)
     measured, counted = list[Point](), list[Point]()
@@ -122,10 +122,14 @@ def measured_tradeoff() -> Figure:
         steps = load.least_seconds(batch, bandwidth, 700e12)
         for points, ms in ((measured, results.ms(work, impl)), (counted, 1000 * sum(steps))):
             points.append((ms / len(steps), written / ms))
-        axes.annotate(str(batch), measured[-1], (6, -10), textcoords="offset points", fontsize=9)
+        label = f"{batch}: {measured[-1][1] / counted[-1][1]:.0%}"
+        offset, side = ((-7, 1), "right") if batch < 64 else ((0, 7), "center")
+        axes.annotate(label, measured[-1], offset, textcoords="offset points", fontsize=9, ha=side)
+        axes.annotate(str(batch), counted[-1], (-7, 0), textcoords="offset points", fontsize=9, ha="right")
     axes.plot(*zip(*counted, strict=True), color=GREY, marker="o", label="What the bytes and FLOPs allow")
     axes.plot(*zip(*measured, strict=True), color=GREEN, marker="o", label="The engine")
     axes.axhline(written / results.ms(work, "torch"), color=INK, linestyle=(0, (4, 3)), label="transformers' best")
+    axes.margins(0.08)
     axes.set(xlim=(0, None), ylim=(0, None), ylabel="Thousands of tokens a second")
     axes.legend()
     return figure
