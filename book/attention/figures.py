@@ -4,11 +4,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
+from kernellab.bench.runner import gpu_slug
 from kernellab.course.pictures.charts import versions_chart
 from kernellab.course.pictures.diagram import Diagram, tint
 from kernellab.course.pictures.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, RED, new_figure
 from kernellab.course.results import Results
-from kernellab.gpus import H100
+from kernellab.gpus import DATA_SHEETS
 from kernellab.ops.attention.band import band_of
 from kernellab.ops.attention.versions import VERSIONS
 
@@ -177,21 +178,27 @@ def fragments() -> Figure:
     return page.figure
 
 
+def _against_peak(panels: dict[str, str], titles: dict[str, str], tensor_cores: bool = True) -> Figure:
+    results = Results.of("attention")
+    gpu = DATA_SHEETS[gpu_slug(results.record["gpu"])]
+    return versions_chart(results, panels, titles, gpu.tensor_tflops if tensor_cores else gpu.tflops)
+
+
 def float32_versions() -> Figure:
     panels = {"attention/b8h12t1024d64/f32": "GPT-2's shape with no mask, in float32"}
-    return versions_chart(Results.of("attention"), panels, TITLES | {"kernellab": "kl.attention"} | PEERS, H100.tflops)
+    return _against_peak(panels, TITLES | {"kernellab": "kl.attention"} | PEERS, tensor_cores=False)
 
 
 def measured_versions() -> Figure:
     panels = {f"attention/{shape}/bf16": title for shape, title in SHAPES.items()}
     titles = TITLES | {"kernellab": "kl.attention, with ping-pong"} | PEERS
-    return versions_chart(Results.of("attention"), panels, titles, H100.tensor_tflops)
+    return _against_peak(panels, titles)
 
 
 def backward_versions() -> Figure:
     panels = {f"attention_bwd/{shape}/bf16": title for shape, title in SHAPES.items()}
     titles = {"kernellab/general": "Two kernels, with mma", "kernellab": "kl.attention_backward"} | PEERS
-    return versions_chart(Results.of("attention"), panels, titles, H100.tensor_tflops)
+    return _against_peak(panels, titles)
 
 
 def variants() -> Figure:
@@ -202,7 +209,7 @@ def variants() -> Figure:
         "attention/b4h16t8192d128_window1024/bf16": "A window of 1,024, N = 8,192",
     }
     titles = {"kernellab": "kl.attention"} | PEERS | {"torch/flex": "PyTorch, FlexAttention"}
-    return versions_chart(Results.of("attention"), panels, titles, H100.tensor_tflops)
+    return _against_peak(panels, titles)
 
 
 def bands() -> Figure:

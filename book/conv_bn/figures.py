@@ -6,11 +6,12 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from kernellab.bench.runner import gpu_slug
 from kernellab.course.pictures.charts import titles_of, versions_chart
 from kernellab.course.pictures.diagram import Diagram, tint
 from kernellab.course.pictures.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, RED, new_figure
 from kernellab.course.results import Results
-from kernellab.gpus import H100
+from kernellab.gpus import DATA_SHEETS
 from kernellab.ops.conv_bn import VERSIONS
 
 FORMS = ("As trained", "Folded", "Folded and fused")
@@ -123,7 +124,8 @@ def sliding() -> Figure:
 
 def measured_versions() -> Figure:
     panels = {"conv_bn_prelu/64x16x64x64/f32": "64 images", "conv_bn_prelu/1x16x64x64/f32": "One image"}
-    return versions_chart(Results.of("conv_bn"), panels, titles_of(VERSIONS) | {"kernellab": "kl.conv2d"}, H100.tflops)
+    results, titles = Results.of("conv_bn"), titles_of(VERSIONS) | {"kernellab": "kl.conv2d"}
+    return versions_chart(results, panels, titles, DATA_SHEETS[gpu_slug(results.record["gpu"])].tflops)
 
 
 def layouts() -> Figure:

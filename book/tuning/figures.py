@@ -19,6 +19,21 @@ from kernellab.ops.tuning import SMS, VERSIONS
 from kernellab.topics.tuning.bench import LOADS, WARPS, WAVE_COLS, WAVE_DEPTH, WAVE_TILE_ROWS
 
 _DASHED: dict[str, Any] = {"color": INK, "linestyle": (0, (4, 3)), "linewidth": 1}
+_SWEEP_TITLES = {
+    "matmul": "Matmul",
+    "matmul_decode": "Matmul, decoding",
+    "attention": "Attention",
+    "attention_bwd": "Attention, backward",
+    "attention_decode": "Attention, decoding",
+    "conv": "Convolution",
+    "conv_transpose": "Transposed convolution",
+    "conv_depthwise": "Depthwise convolution",
+    "norm": "Layernorm and RMSNorm",
+    "softmax": "Softmax",
+    "layernorm_bwd": "Layernorm, backward",
+    "broadcast_add": "Broadcast addition",
+    "broadcast_sum": "Sum over broadcast axes",
+}
 
 
 def waiting() -> Figure:
@@ -201,8 +216,12 @@ def sweep() -> Figure:
         axes.scatter(list(row.speedups.values()), spread, 14, BLUE, alpha=0.7, linewidths=0)
         axes.vlines(row.geometric_mean, y - 0.38, y + 0.38, ORANGE, linewidth=2.5)
     axes.axvline(1, **_DASHED)
-    axes.set_yticks(range(len(rows)), [f"{row.operation}, {row.geometric_mean:.2f}×" for row in rows])
+    labels = [f"{_SWEEP_TITLES.get(row.operation, row.operation)}: {row.geometric_mean:.2f}×" for row in rows]
+    axes.set_yticks(range(len(rows)), labels)
     axes.set_xscale("log", base=2)
+    axes.set_xlim(left=min(0.5, axes.get_xlim()[0]))
+    axes.grid(color=PALE)
+    axes.set_axisbelow(True)
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.invert_yaxis()
     return figure
