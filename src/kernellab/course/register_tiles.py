@@ -3,7 +3,8 @@
 from kernellab.course.exercise import Requirement
 
 _MULTIPLY_ADD = r"\b(?:fma|mma)\."
-_ANYTHING_ELSE = rf"(?:(?!{_MULTIPLY_ADD}|\bst\.local|\bbar(?:rier)?\.).)*+"
+# Atomic groups, because Python before 3.11.5 matches a possessive group wrongly.
+_ANYTHING_ELSE = rf"(?>(?:(?!{_MULTIPLY_ADD}|\bst\.local|\bbar(?:rier)?\.).)*)"
 
 
 def _sums_in_registers(forbidden: str) -> Requirement:
@@ -22,7 +23,7 @@ def _round_trip(multiply_adds: str) -> str:
 
     `multiply_adds` is a regular expression's quantifier, which says how many come between the load and the store.
     """
-    return rf"\bld\.local{_ANYTHING_ELSE}(?:{_MULTIPLY_ADD}{_ANYTHING_ELSE}){multiply_adds}+st\.local"
+    return rf"\bld\.local{_ANYTHING_ELSE}(?>(?:{_MULTIPLY_ADD}{_ANYTHING_ELSE}){multiply_adds})st\.local"
 
 
 # printf only stores to local memory.
