@@ -124,6 +124,6 @@ def test_the_simulated_architecture_chooses_the_librarys_kernels():
         with kl.simulated_arch(arch), kl.ledger.recording() as entries:
             assert (kl.matmul(x, x).get() == 8).all()
         names.append(entries[0].detail.partition("<")[0])
-    assert names[0] == "matmul_hopper" and len(set(names)) == 3
+    assert names[0] == "matmul_one_tile" and len(set(names)) == 3
     with pytest.raises(ArgumentValueError, match="not 'sm_90'"), kl.simulated_arch("sm_90"):
         pass

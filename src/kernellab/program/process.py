@@ -61,7 +61,9 @@ class Process:
         """Each waits for `finish_call`. They end with the program."""
         while len(head := self._incoming.read(_CALL.size)) == _CALL.size:
             function, size, thread, *stack = _CALL.unpack(head)
-            yield Call(function, self._incoming.read(size), thread, tuple(filter(None, stack)))
+            if len(arguments := self._incoming.read(size)) < size:
+                return  # it was killed between the two halves of a call
+            yield Call(function, arguments, thread, tuple(filter(None, stack)))
 
     def finish_call(self, result: int) -> None:
         self._send(_Order.RETURN, result)
