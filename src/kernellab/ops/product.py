@@ -64,6 +64,11 @@ class Product:
     padded: bool = False  # a GEMM with no epilogue may write past the end of a row, up to the next 16 bytes
 
     @property
+    def has_long_sum(self) -> bool:
+        """Whether b is so narrow for its k that only a split-K over many blocks can fill the GPU."""
+        return self.k > max(4096, 16 * self.n)
+
+    @property
     def epilogue(self) -> int:
         """The template argument for the functions in epilogue.cuh."""
         return epilogue_bits(self.bias is not None, self.activation, self.accumulate)

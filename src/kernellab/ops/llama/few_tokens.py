@@ -10,6 +10,7 @@ import numpy as np
 
 from kernellab.ops.elementwise import is_packable, packable
 from kernellab.ops.operands import DTYPES, PACK_BYTES
+from kernellab.ops.tensor_cores.matrices import LOAD_BOX_ROWS, TILE_K
 from kernellab.ops.versions import course_kernel, device_runs
 from kernellab.runtime.arguments import Array
 from kernellab.runtime.device import array_module, device
@@ -19,7 +20,7 @@ from kernellab.runtime.tensor_map import panel_map
 
 FILE = "llama/23_fused_gemm.cu"
 MOST_TOKENS = 64
-_OUTPUTS, _BOX_ROWS, _GAIN_ROWS, _TILE_K, _THREADS = 128, 64, 8, 64, 288
+_OUTPUTS, _GAIN_ROWS, _THREADS = 128, 8, 288
 _MOST_SPLITS, _LEAST_K_TILES = 8, 8  # the second is for each split
 _LONE_RING, _PAIRED_RING = 144 * 1024, 100 * 1024  # the bytes with which one block fits on an SM, and two
 
@@ -37,7 +38,7 @@ def splits_and_ring(tiles: int, cols: int) -> tuple[int, int]:
     Blocks that start early take whatever room there is, and would crowd onto a few SMs. So a small layer's are made too
     large to share an SM. They are for only three SMs in four, since a cluster needs its SMs to be neighbours.
     """
-    sms, most = device().sms(), min(cols // (_LEAST_K_TILES * _TILE_K), _MOST_SPLITS)
+    sms, most = device().sms(), min(cols // (_LEAST_K_TILES * TILE_K), _MOST_SPLITS)
     lone = 3 * sms // 4 // tiles
     splits, ring = (lone, _LONE_RING) if lone > 1 else (2 * sms // tiles, _PAIRED_RING)
     return max(min(splits, most), 1), ring
@@ -47,14 +48,14 @@ def _launch(name: str, outputs: tuple[Array, ...], x: Array, norm: Array | None,
     rows, cols = weight.shape
     tiles = ceil_div(rows, _OUTPUTS)
     splits, ring_bytes = splits_and_ring(tiles, cols)
-    stage_bytes = 2 * _TILE_K * (MOST_TOKENS + _OUTPUTS + (0 if norm is None else _GAIN_ROWS))
+    stage_bytes = 2 * TILE_K * (MOST_TOKENS + _OUTPUTS + (0 if norm is None else _GAIN_ROWS))
     stages = ring_bytes // stage_bytes
     kernel = course_kernel(FILE, name)[splits, stages]
     kernel.max_dynamic_shared_size_bytes = shared_bytes = stages * stage_bytes + 1024  # and the barriers
     kernel.starts_early = all(is_packable(each) for each in (norm, weight) if each is not None)  # if neither is copied
     maps = [
         panel_map(packable(each), (each.size // cols, cols), (cols,), box_rows)
-        for each, box_rows in ((x, MOST_TOKENS), (norm, _GAIN_ROWS), (weight, _BOX_ROWS))
+        for each, box_rows in ((x, MOST_TOKENS), (norm, _GAIN_ROWS), (weight, LOAD_BOX_ROWS))
         if each is not None
     ]
     kernel(tiles * splits, _THREADS, (*outputs, *maps, *rest), shared_bytes)

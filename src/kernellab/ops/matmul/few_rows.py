@@ -12,7 +12,6 @@ from kernellab.runtime.directives import ceil_div
 from kernellab.sim import WARP_SIZE
 
 SHORTEST_SUM = 128  # with less, most of a block's warps would have no share
-_LONG_SUM = 4096  # beyond it, a narrow b needs split-K over blocks
 _SMALL_MATRIX = 6_000_000  # elements
 
 
@@ -55,7 +54,7 @@ def _fits(p: Product) -> bool:
 
 
 def _is_faster(p: Product) -> bool:
-    if not SHORTEST_SUM <= p.k <= max(_LONG_SUM, 16 * p.n):
+    if p.k < SHORTEST_SUM or p.has_long_sum:
         return False
     if not _has_tensor_cores(p):
         return p.m <= 8 or p.k <= p.n  # with more rows the arithmetic counts, and needs every SM

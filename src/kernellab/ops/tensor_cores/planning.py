@@ -15,7 +15,6 @@ Plan = hopper.Plan | one_tile.Plan
 _PERSISTENT_WIDTHS = 256, 224, 192, 128, 64
 _ONE_TILE_SHAPES = (64, 64), (64, 128), (128, 64), (128, 128), (192, 128), (192, 192), (128, 256)
 _FEW_ROWS, _MOST_IN_CLUSTER = 64, 8
-_LONG_SUM = 4096  # beyond it, a narrow b needs more slices than a cluster has
 
 # Fitted to an H100's times. Each pair is a constant, and a cost for each 128 x 256 of the block tile.
 _STEP_US, _END_US, _CLUSTER_SUM_US = (0.07, 0.54), (0.0, 3.3), (1.4, 1.1)
@@ -27,7 +26,7 @@ _SUM_SLICES_US, _SUM_SLICES_BYTES_PER_US = 9, 1.5e6  # for the second kernel, an
 def run(p: Product) -> None:
     """Launches a GEMM whose operands TMA can load."""
     sms = device().sms()
-    streams_b = p.m <= _FEW_ROWS and p.batch == 1 and not p.transpose_a and p.k <= max(_LONG_SUM, 16 * p.n)
+    streams_b = p.m <= _FEW_ROWS and p.batch == 1 and not p.transpose_a and not p.has_long_sum
     chosen = few_rows_plan(p.m, p.n, p.k, p.transpose_b, sms) if streams_b else plan(p.m, p.n, p.k, p.batch, sms)
     if isinstance(chosen, hopper.Plan):
         hopper.run(p, chosen)
